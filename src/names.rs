@@ -1,0 +1,101 @@
+//! The syntax that Kubernetes demands of names, and the keys that jobpack reads and writes.
+
+/// Names the policies that changed the pod.
+pub const POLICIES: &str = "jobpack.dev/policies";
+/// Holds the requests that the pod asked for before it was sized.
+pub const ORIGINAL_REQUESTS: &str = "jobpack.dev/original-requests";
+/// Holds what shadow policies would change.
+pub const SHADOW: &str = "jobpack.dev/shadow";
+/// Opts a pod out of all actions or of some.
+pub const SKIP: &str = "jobpack.dev/skip";
+/// Names a pod's workload in the usage table.
+pub const WORKLOAD: &str = "jobpack.dev/workload";
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ARGO_WORKFLOW: &str = "workflows.argoproj.io/workflow";
+pub const ARGO_COMPONENT: &str = "workflows.argoproj.io/component";
+
+/// The API server's limit on the keys and values of all annotations together.
+pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+
+pub const LABEL_VALUE_RULE: &str = "use at most 63 letters, digits, `-`, `_` and `.`, \
+    with a letter or digit at each end";
+pub const KEY_RULE: &str = "write `name` or `example.com/name`: the prefix in lower case, the \
+    name at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+pub const DNS_NAME_RULE: &str =
+    "use lower-case letters, digits and `-`, with a letter or digit at each end";
+
+fn is_word(text: &str, at_ends: fn(&u8) -> bool, inside: &[u8]) -> bool {
+    let bytes = text.as_bytes();
+    bytes.first().is_some_and(at_ends)
+        && bytes.last().is_some_and(at_ends)
+        && bytes.iter().all(|b| at_ends(b) || inside.contains(b))
+}
+
+fn is_dns_word(text: &str) -> bool {
+    is_word(text, |b| b.is_ascii_lowercase() || b.is_ascii_digit(), b"-")
+}
+
+/// The syntax of namespace and container names.
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && is_dns_word(text)
+}
+
+/// The syntax of most object names.
+pub fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_word)
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || text.len() <= 63 && is_word(text, u8::is_ascii_alphanumeric, b"-_.")
+}
+
+/// The syntax of label, annotation and taint keys.
+pub fn is_key(text: &str) -> bool {
+    let is_name = |name: &str| !name.is_empty() && is_label_value(name);
+    match text.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
+        None => is_name(text),
+    }
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// A cure for a word that is not one of `known`.
+pub fn choose(word: &str, known: &[&str]) -> String {
+    match closest(word, known.iter().copied()) {
+        Some(likely) => format!("did you mean `{likely}`?"),
+        None => format!("use one of `{}`", known.join("`, `")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_have_an_optional_lower_case_prefix() {
+        for key in ["a", "A_b.c-9", "example.com/Name", &"x".repeat(63)] {
+            assert!(is_key(key), "{key}");
+        }
+        for key in ["", "/a", "a/", "a/b/c", "Example.com/a", "a b", "-a", "é", &"x".repeat(64)] {
+            assert!(!is_key(key), "{key}");
+        }
+    }
+
+    #[test]
+    fn suggests_only_words_that_are_close() {
+        let known = ["binPack", "protect", "spot"];
+        assert_eq!(closest("bin_pack", known), Some("binPack"));
+        assert_eq!(closest("banana", known), None);
+    }
+}
