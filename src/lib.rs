@@ -1,4 +1,7 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
 
+mod diagnostic;
 mod names;
 mod quantity;
+mod source;
+mod yaml;

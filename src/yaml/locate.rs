@@ -1,0 +1,74 @@
+//! Finds where a value was written, once something has turned out to be wrong with it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{At, read_manifests};
+use crate::source::Source;
+
+/// The place of a value in a source's nth manifest, or of as much of its path as exists.
+pub fn locate(source: &Arc<Source>, document: usize, pointer: &str) -> Option<Range<usize>> {
+    let documents = read_manifests::<At<Outline>>(source).ok()?;
+    let mut node = documents.get(document)?;
+    for step in pointer.split('/').skip(1) {
+        let step = step.replace("~1", "/").replace("~0", "~");
+        match node.0.iter().find(|(key, _)| *key == step) {
+            Some((_, child)) => node = child,
+            None => break,
+        }
+    }
+    Some(node.span.clone())
+}
+
+/// A value's children by key or index, without any of the values.
+#[derive(Default)]
+struct Outline(Vec<(String, At<Outline>)>);
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+macro_rules! visit_leaves {
+    ($($visit:ident($($ty:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $ty)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    visit_leaves!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut items: S) -> Result<Self, S::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.push((self.0.len().to_string(), item));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut entries: M) -> Result<Self, M::Error> {
+        while let Some(entry) = entries.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
