@@ -1,7 +1,9 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
 
 mod diagnostic;
+mod identity;
 mod names;
+mod pod;
 mod quantity;
 mod source;
 mod yaml;

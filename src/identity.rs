@@ -1,0 +1,127 @@
+//! The names under which a pod's workload is looked up in the usage table.
+//!
+//! They derive from the owner's name and the pod's name alone, because that is all that
+//! Prometheus knows of a pod by default, and a table built from it must agree with the webhook.
+
+use std::borrow::Cow;
+
+use crate::names;
+use crate::pod::Pod;
+
+/// The characters that the API server appends to a `generateName`.
+const GENERATED_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+const GENERATED_LENGTH: usize = 5;
+/// A CronJob appends the Unix time in minutes, a CronWorkflow in seconds.
+const CRON_JOB_DIGITS: usize = 8;
+const CRON_WORKFLOW_DIGITS: usize = 10;
+
+/// The names to try, most specific first. Empty for a pod that has no identity.
+pub fn workloads<'a>(pod: &'a Pod<'_>) -> Vec<Cow<'a, str>> {
+    let explicit = [pod.label(names::WORKLOAD), pod.annotation(names::WORKLOAD)];
+    let explicit = explicit.into_iter().flatten().map(str::trim);
+    let mut found: Vec<_> = explicit.filter(|name| !name.is_empty()).map(Cow::from).collect();
+    if let Some(job) = pod.owners().iter().find(|owner| owner.is_job()) {
+        found.extend(shortenings(&job.name, CRON_JOB_DIGITS).map(Cow::from));
+    } else if let Some(workflow) = pod.owners().iter().find(|owner| owner.is_workflow()) {
+        found.extend(of_argo_pod(&workflow.name, pod.name().unwrap_or_default()));
+    }
+    found.dedup();
+    found
+}
+
+fn of_argo_pod<'a>(workflow: &'a str, pod_name: &str) -> Vec<Cow<'a, str>> {
+    let rest = pod_name.strip_prefix(workflow).and_then(|rest| rest.strip_prefix('-'));
+    // The agent serves a whole workflow's HTTP steps, and its `main` is not the author's.
+    if rest.is_some_and(|rest| rest.ends_with("-agent")) {
+        return Vec::new();
+    }
+    let template = rest
+        .and_then(|rest| rest.rsplit_once('-'))
+        .filter(|(_, hash)| is_number(hash))
+        .map(|(template, _)| template);
+    let families = || shortenings(workflow, CRON_WORKFLOW_DIGITS);
+    let with_template = template
+        .into_iter()
+        .flat_map(|template| families().map(move |family| Cow::from([family, template].join("/"))));
+    with_template.chain(families().map(Cow::from)).collect()
+}
+
+/// The name as it is, then without a generated suffix, then without a schedule's. The whole name
+/// comes first because a real ending such as `-https` looks generated.
+fn shortenings(name: &str, schedule_digits: usize) -> impl Iterator<Item = &str> {
+    let ungenerated = strip_suffix(name, |suffix| {
+        suffix.len() == GENERATED_LENGTH && suffix.bytes().all(|b| GENERATED_ALPHABET.contains(&b))
+    });
+    let unscheduled = strip_suffix(ungenerated.unwrap_or(name), |suffix| {
+        suffix.len() == schedule_digits && is_number(suffix)
+    });
+    [Some(name), ungenerated, unscheduled].into_iter().flatten()
+}
+
+fn strip_suffix(name: &str, is_suffix: impl Fn(&str) -> bool) -> Option<&str> {
+    let (stem, suffix) = name.rsplit_once('-')?;
+    is_suffix(suffix).then_some(stem)
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn names_of(metadata: &Value) -> String {
+        let pod = json!({"metadata": metadata, "spec": {"containers": []}});
+        workloads(&Pod::deserialize(&pod).unwrap()).join(" ")
+    }
+
+    fn owned(api_version: &str, kind: &str, owner: &str, pod: &str) -> Value {
+        json!({"name": pod, "ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": owner}]})
+    }
+
+    #[test]
+    fn a_job_is_tried_as_it_is_and_then_without_its_suffix() {
+        for (job, expected) in [
+            ("migrate", "migrate"),
+            ("rollup-29453760", "rollup-29453760 rollup"),
+            ("rollup-x7k2p", "rollup-x7k2p rollup"),
+            ("rollup-2026", "rollup-2026"),
+            ("rollup-daily", "rollup-daily"),
+        ] {
+            assert_eq!(names_of(&owned("batch/v1", "Job", job, "")), expected);
+        }
+        assert_eq!(names_of(&owned("batch.volcano.sh/v1alpha1", "Job", "train", "")), "");
+    }
+
+    #[test]
+    fn an_argo_pod_is_tried_with_its_template_and_then_without() {
+        for (workflow, pod, expected) in [
+            ("etl", "etl-load-2-3030329808", "etl/load-2 etl"),
+            ("etl", "etl-agent-7", "etl/agent etl"),
+            ("etl", "etl", "etl"),
+            ("etl", "etl-3030329808", "etl"),
+            ("etl", "etl-1340600742-agent", ""),
+            ("etl-x7k2p", "etl-x7k2p-load-1", "etl-x7k2p/load etl/load etl-x7k2p etl"),
+            (
+                "etl-1767225600-x7k2p",
+                "etl-1767225600-x7k2p",
+                "etl-1767225600-x7k2p etl-1767225600 etl",
+            ),
+        ] {
+            let metadata = owned("argoproj.io/v1alpha1", "Workflow", workflow, pod);
+            assert_eq!(names_of(&metadata), expected, "{pod}");
+        }
+    }
+
+    #[test]
+    fn an_explicit_name_comes_first() {
+        let mut metadata = owned("batch/v1", "Job", "migrate", "");
+        metadata["labels"] = json!({names::WORKLOAD: "by-label"});
+        metadata["annotations"] = json!({names::WORKLOAD: "dag/task"});
+        assert_eq!(names_of(&metadata), "by-label dag/task migrate");
+    }
+}

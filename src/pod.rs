@@ -1,0 +1,225 @@
+//! A view of a pod that borrows from the request and reads only what actions need.
+//!
+//! The view is never written back, so fields that it does not know cannot be lost. A field is
+//! an `Option` wherever the patch must know whether it exists.
+
+mod placement;
+mod text;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+pub use self::placement::{
+    Affinity, NodeTerm, Operator, PodTerm, Preference, Requirement, SpreadConstraint, Toleration,
+    satisfiable,
+};
+pub use self::text::{Pairs, Text};
+use crate::names;
+use crate::quantity::{ParseError, Quantity, Resource};
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "a pod")]
+pub struct Pod<'a> {
+    #[serde(borrow)]
+    pub metadata: Option<Metadata<'a>>,
+    #[serde(borrow)]
+    pub spec: Spec<'a>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "keys and values")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Option<Text<'a>>,
+    pub generate_name: Option<Text<'a>>,
+    pub namespace: Option<Text<'a>>,
+    pub labels: Option<Pairs<'a>>,
+    pub annotations: Option<Pairs<'a>>,
+    pub owner_references: Option<Vec<Owner<'a>>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an owner reference")]
+pub struct Owner<'a> {
+    #[serde(borrow)]
+    pub api_version: Text<'a>,
+    pub kind: Text<'a>,
+    pub name: Text<'a>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "keys and values")]
+pub struct Spec<'a> {
+    #[serde(borrow)]
+    pub containers: Vec<Container<'a>>,
+    pub init_containers: Option<Vec<Container<'a>>>,
+    pub node_name: Option<Text<'a>>,
+    pub node_selector: Option<Pairs<'a>>,
+    pub affinity: Option<Affinity<'a>>,
+    pub tolerations: Option<Vec<Toleration<'a>>>,
+    pub topology_spread_constraints: Option<Vec<SpreadConstraint<'a>>>,
+    pub runtime_class_name: Option<IgnoredAny>,
+    pub overhead: Option<Amounts<'a>>,
+    pub resources: Option<Resources<'a>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a container")]
+pub struct Container<'a> {
+    #[serde(borrow)]
+    pub name: Text<'a>,
+    pub resources: Option<Resources<'a>>,
+    pub restart_policy: Option<Text<'a>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "`requests` and `limits`")]
+pub struct Resources<'a> {
+    #[serde(borrow)]
+    pub requests: Option<Amounts<'a>>,
+    pub limits: Option<Amounts<'a>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "amounts by resource")]
+pub struct Amounts<'a> {
+    #[serde(borrow, default, deserialize_with = "text::string_or_number")]
+    cpu: Option<Text<'a>>,
+    #[serde(borrow, default, deserialize_with = "text::string_or_number")]
+    memory: Option<Text<'a>>,
+}
+
+/// An amount that may be absent, or written so that it cannot be read.
+pub type Amount = Result<Option<Quantity>, ParseError>;
+
+/// The entries of a list that may be absent.
+pub fn items<T>(list: &Option<Vec<T>>) -> &[T] {
+    list.as_deref().unwrap_or_default()
+}
+
+impl<'a> Pod<'a> {
+    pub fn name(&self) -> Option<&str> {
+        self.metadata.as_ref()?.name.as_deref()
+    }
+
+    /// The name, or the prefix of the name that the API server will make up.
+    pub fn display_name(&self) -> &str {
+        let generated = || self.metadata.as_ref()?.generate_name.as_deref();
+        self.name().filter(|name| !name.is_empty()).or_else(generated).unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.metadata.as_ref()?.namespace.as_deref()
+    }
+
+    pub fn labels(&self) -> Option<&Pairs<'a>> {
+        self.metadata.as_ref()?.labels.as_ref()
+    }
+
+    pub fn annotations(&self) -> Option<&Pairs<'a>> {
+        self.metadata.as_ref()?.annotations.as_ref()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels()?.get(key)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations()?.get(key)
+    }
+
+    pub fn owners(&self) -> &[Owner<'a>] {
+        self.metadata.as_ref().map_or(&[], |m| items(&m.owner_references))
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.spec.node_name.as_ref().is_some_and(|node| !node.is_empty())
+    }
+
+    pub fn init_containers(&self) -> &[Container<'a>] {
+        items(&self.spec.init_containers)
+    }
+
+    /// Init containers, then the others: the order in which they start.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
+        self.init_containers().iter().chain(&self.spec.containers)
+    }
+
+    /// Whether Argo, and not the workflow's author, put this container in the pod.
+    pub fn is_argo_container(&self, name: &str) -> bool {
+        let is_argo_pod = self.label(names::ARGO_WORKFLOW).is_some()
+            || self.owners().iter().any(Owner::is_workflow);
+        is_argo_pod
+            && (matches!(name, "wait" | "supervisor")
+                || name.starts_with("artifact-plugin-")
+                || self.label(names::ARGO_COMPONENT).is_some())
+    }
+
+    /// Whether the pod's own placement rules take the value of this label, through
+    /// `matchLabelKeys` or `mismatchLabelKeys`.
+    pub fn places_itself_by_label(&self, key: &str) -> bool {
+        let spread = items(&self.spec.topology_spread_constraints)
+            .iter()
+            .flat_map(|constraint| items(&constraint.match_label_keys));
+        let terms = self.spec.affinity.iter().flat_map(Affinity::pod_terms);
+        spread.chain(terms.flat_map(PodTerm::label_keys)).any(|listed| **listed == *key)
+    }
+}
+
+impl Owner<'_> {
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn is_job(&self) -> bool {
+        *self.kind == *"Job" && self.group() == "batch"
+    }
+
+    pub fn is_workflow(&self) -> bool {
+        *self.kind == *"Workflow" && self.group() == "argoproj.io"
+    }
+}
+
+impl Container<'_> {
+    /// Falls back to the limit, as the API server does.
+    pub fn request(&self, resource: Resource) -> Amount {
+        match self.request_text(resource) {
+            Some(text) => text.parse().map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub fn request_text(&self, resource: Resource) -> Option<&str> {
+        let Resources { requests, limits } = self.resources.as_ref()?;
+        [requests, limits].into_iter().find_map(|amounts| amounts.as_ref()?.text(resource))
+    }
+
+    pub fn limit(&self, resource: Resource) -> Amount {
+        let limits = self.resources.as_ref().and_then(|r| r.limits.as_ref());
+        limits.map_or(Ok(None), |limits| limits.get(resource))
+    }
+
+    /// For an init container: whether it is a sidecar that runs beside the others.
+    pub fn keeps_running(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+impl Resources<'_> {
+    pub fn is_set(&self) -> bool {
+        self.requests.is_some() || self.limits.is_some()
+    }
+}
+
+impl Amounts<'_> {
+    fn text(&self, resource: Resource) -> Option<&str> {
+        match resource {
+            Resource::Cpu => self.cpu.as_deref(),
+            Resource::Memory => self.memory.as_deref(),
+        }
+    }
+
+    pub fn get(&self, resource: Resource) -> Amount {
+        self.text(resource).map(str::parse).transpose()
+    }
+}
