@@ -6,4 +6,5 @@ mod names;
 mod pod;
 mod quantity;
 mod source;
+mod usage;
 mod yaml;

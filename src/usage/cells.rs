@@ -1,0 +1,97 @@
+//! What each cell of a usage row may hold.
+
+use super::ANY;
+use super::sheet::{Column, Sheet};
+use crate::diagnostic::Diagnostic;
+use crate::names;
+use crate::quantity::{Quantity, Resource};
+
+/// A namespace or container name, or `*`.
+pub fn name<'a>(sheet: &'a Sheet<'_>, column: Column) -> Result<&'a str, Diagnostic> {
+    let (cell, what) = (sheet.cell(column), column.name());
+    if cell == ANY || names::is_dns_label(cell) {
+        return Ok(cell);
+    }
+    let error = if cell.is_empty() {
+        Diagnostic::error(format!("the {what} is empty")).cure("name one, or write `*` for any")
+    } else {
+        Diagnostic::error(format!("`{cell}` cannot be the name of a {what}"))
+            .cure(format!("{}; or `*` alone for any", names::DNS_NAME_RULE))
+    };
+    Err(error.at(sheet.cell_site(column)))
+}
+
+pub fn workload<'a>(sheet: &'a Sheet<'_>) -> Result<&'a str, Diagnostic> {
+    let cell = sheet.cell(Column::Workload);
+    let error = if cell.is_empty() {
+        Diagnostic::error("the workload is empty").cure("`jobpack preview` shows a pod's workload")
+    } else if cell.contains(ANY) {
+        Diagnostic::error("`*` does not work in a workload")
+            .cure("name the workload; `rightSize.cpu.min` sets a floor for all of them")
+    } else {
+        return Ok(cell);
+    };
+    Err(error.at(sheet.cell_site(Column::Workload)))
+}
+
+pub fn amount(sheet: &Sheet<'_>, resource: Resource) -> Result<Option<Quantity>, Diagnostic> {
+    let column = match resource {
+        Resource::Cpu => Column::Cpu,
+        Resource::Memory => Column::Memory,
+    };
+    let cell = sheet.cell(column);
+    if cell.is_empty() {
+        return Ok(None);
+    }
+    let (number, unit) = cell.split_at(cell.find(char::is_alphabetic).unwrap_or(cell.len()));
+    let number = number.trim_end().replace(',', ".");
+    let error = if may_be_grouped(&number, unit) {
+        Diagnostic::error(format!("`{cell}` may have a thousands separator or a decimal one")).cure(
+            format!(
+                "if it is thousands, write `{}{unit}`; if not, use a smaller unit",
+                number.replace('.', "")
+            ),
+        )
+    } else {
+        match resource.parse_amount(&(number + unit)) {
+            Ok(quantity) => return Ok(Some(quantity)),
+            Err(bad) => Diagnostic::error(bad.problem).cure(bad.cure),
+        }
+    };
+    Err(error.at(sheet.cell_site(column)))
+}
+
+/// `1,500m` is 1500m to some and 1.5m to others. With cores or gigabytes only one reading is
+/// plausible.
+fn may_be_grouped(number: &str, unit: &str) -> bool {
+    matches!(unit, "m" | "k" | "Ki" | "M" | "Mi")
+        && number.split_once('.').is_some_and(|(whole, rest)| {
+            (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3
+        })
+}
+
+/// `runs` and `updated` do not affect a pod, so a bad one is worth a warning but not the row.
+pub fn bookkeeping_warnings(sheet: &Sheet<'_>) -> impl Iterator<Item = Diagnostic> {
+    type Check = (Column, fn(&str) -> bool, &'static str);
+    const CHECKS: [Check; 2] = [
+        (Column::Runs, is_count, "a whole number"),
+        (Column::Updated, is_time, "a time such as 2026-12-20T00:00:00Z"),
+    ];
+    CHECKS.into_iter().filter_map(|(column, is_valid, expected)| {
+        let cell = sheet.cell(column);
+        (!cell.is_empty() && !is_valid(cell)).then(|| {
+            Diagnostic::warning(format!("`{cell}` in `{}` is ignored", column.name()))
+                .at(sheet.cell_site(column))
+                .cure(format!("write {expected}"))
+        })
+    })
+}
+
+fn is_count(cell: &str) -> bool {
+    let whole = [".0", ",0"].iter().find_map(|zero| cell.strip_suffix(zero));
+    whole.unwrap_or(cell).parse::<u64>().is_ok()
+}
+
+fn is_time(cell: &str) -> bool {
+    cell.parse::<jiff::Timestamp>().is_ok() || cell.parse::<jiff::civil::DateTime>().is_ok()
+}
