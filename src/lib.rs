@@ -4,6 +4,7 @@ mod diagnostic;
 mod identity;
 mod names;
 mod pod;
+mod policy;
 mod quantity;
 mod source;
 mod usage;

@@ -1,0 +1,174 @@
+//! Policies in the form that the engine runs.
+//!
+//! `format` is the file as people write it. `compile` turns it into these types and refuses
+//! whatever could make a pod invalid, so the engine has nothing left to validate.
+
+mod action;
+mod compile;
+mod format;
+mod lenient;
+pub(crate) mod lint;
+mod scope;
+mod spot;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub(crate) use self::action::{Action, ActionSet};
+pub(crate) use self::format::{Direction, Mode, SpotMode};
+pub(crate) use self::scope::{Candidate, Mismatch, Scope};
+pub(crate) use self::spot::Spot;
+use crate::diagnostic::Diagnostic;
+use crate::pod::{NodeTerm, Pairs, Preference, Toleration};
+use crate::quantity::{Quantity, Resource};
+use crate::source::{Site, Source};
+use crate::yaml;
+
+const MAX_POLICIES: usize = 1000;
+
+/// Valid policies, in the order in which they apply.
+#[derive(Debug)]
+pub struct PolicySet(Vec<Policy>);
+
+#[derive(Debug)]
+pub(crate) struct Policy {
+    pub name: String,
+    pub mode: Mode,
+    pub priority: i32,
+    pub scope: Scope,
+    pub skippable: ActionSet,
+    pub overwrite: bool,
+
+    pub bin_pack: Option<BinPack>,
+    /// The annotations that tell autoscalers to leave the pod alone.
+    pub protection: Pairs<'static>,
+    pub spot: Option<Spot>,
+    pub tolerations: Vec<Toleration<'static>>,
+    pub required_nodes: NodeTerm<'static>,
+    pub preferred_nodes: Vec<Preference<'static>>,
+    pub sizing: Vec<Sizing>,
+    pub labels: Pairs<'static>,
+    pub annotations: Pairs<'static>,
+    pub node_selector: Pairs<'static>,
+
+    /// Where the name is written.
+    pub site: Site,
+    pub accepted_warnings: Vec<lint::Lint>,
+}
+
+#[derive(Debug)]
+pub(crate) struct BinPack {
+    pub labels: Pairs<'static>,
+    pub weight: i32,
+    pub topology_key: String,
+    pub across_namespaces: bool,
+    pub max_pods_per_node: Option<i32>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sizing {
+    pub resource: Resource,
+    pub direction: Direction,
+    pub min: Option<Quantity>,
+    pub max: Quantity,
+    /// Where `max` is written.
+    pub site: Site,
+}
+
+impl Policy {
+    pub fn has(&self, action: Action) -> bool {
+        match action {
+            Action::BinPack => self.bin_pack.is_some(),
+            Action::Protect => !self.protection.is_empty(),
+            Action::Spot => self.spot.is_some(),
+            Action::Tolerations => !self.tolerations.is_empty(),
+            Action::NodeAffinity => {
+                !self.required_nodes.is_empty() || !self.preferred_nodes.is_empty()
+            }
+            Action::RightSize => !self.sizing.is_empty(),
+            Action::Labels => !self.labels.is_empty(),
+            Action::Annotations => !self.annotations.is_empty(),
+            Action::NodeSelector => !self.node_selector.is_empty(),
+        }
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = Action> {
+        Action::ALL.into_iter().filter(|action| self.has(*action))
+    }
+}
+
+impl PolicySet {
+    /// Reads every document of every source.
+    ///
+    /// # Errors
+    ///
+    /// With all the faults found, if there is any: half a set of policies could do harm that the
+    /// whole would not.
+    pub fn parse(sources: &[Arc<Source>]) -> Result<Self, Vec<Diagnostic>> {
+        let (mut policies, mut errors) = (Vec::new(), Vec::new());
+        for source in sources {
+            let documents =
+                yaml::read_strict(source, format::cure_for_key).unwrap_or_else(|error| {
+                    errors.push(error);
+                    Vec::new()
+                });
+            for document in &documents {
+                let policy = compile::policy(source, document, &mut errors);
+                if policies.len() == MAX_POLICIES {
+                    let error = Diagnostic::error("this policy is over the limit of 1,000 in all")
+                        .cure("merge policies that differ only in `match`, which takes a list");
+                    return Err(vec![error.at(policy.site)]);
+                }
+                policies.push(policy);
+            }
+        }
+        errors.extend(duplicate_names(&policies));
+        if errors.is_empty() && policies.is_empty() {
+            let names: Vec<_> = sources.iter().map(|source| source.name.as_str()).collect();
+            let error = Diagnostic::error(format!("there is no policy in {}", names.join(", ")));
+            errors.push(error.cure("a policy starts with `apiVersion: jobpack.dev/v1`"));
+        }
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
+        Ok(Self(policies))
+    }
+
+    pub(crate) fn all(&self) -> &[Policy] {
+        &self.0
+    }
+}
+
+fn duplicate_names(policies: &[Policy]) -> Vec<Diagnostic> {
+    let mut first_sites = HashMap::new();
+    let mut errors = Vec::new();
+    for Policy { name, site, .. } in policies {
+        if let Some(first) = first_sites.get(name) {
+            let error = Diagnostic::error(format!("the name `{name}` is taken at {first}"));
+            errors.push(error.at(site.clone()).cure("give each policy a name of its own"));
+        }
+        first_sites.entry(name).or_insert(site);
+    }
+    errors
+}
+
+/// The JSON Schema of a policy document, for editors.
+pub(crate) fn json_schema() -> schemars::Schema {
+    // Draft 7 is the newest that the YAML language server fully supports.
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<format::Document>()
+}
+
+/// Test policies from their `spec` alone, named `p0`, `p1` and so on.
+#[cfg(test)]
+pub(crate) fn from_specs(specs: &[&str]) -> Result<PolicySet, Vec<Diagnostic>> {
+    let documents = specs.iter().enumerate().map(|(index, spec)| {
+        let spec = spec.replace('\n', "\n  ");
+        format!("apiVersion: jobpack.dev/v1\nkind: Policy\nmetadata: {{name: p{index}}}\nspec:\n  {spec}\n")
+    });
+    PolicySet::parse(&[Source::new("test.yaml", documents.collect::<Vec<_>>().join("---\n"))])
+}
+
+#[cfg(test)]
+mod tests;

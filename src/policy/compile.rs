@@ -1,0 +1,138 @@
+//! Checks a policy document and turns it into a [`Policy`].
+//!
+//! Every check reports its fault and carries on with a stand-in, so that one run lists all the
+//! faults. A policy with a fault is thrown away by the caller.
+
+mod keys;
+mod placement;
+mod protection;
+mod scope;
+mod sizing;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::format::{Document, Metadata, Spec};
+use super::lenient::{AllOrSome, items};
+use super::lint::Lint;
+use super::{Action, ActionSet, Policy, Spot};
+use crate::diagnostic::Diagnostic;
+use crate::names;
+use crate::source::Source;
+use crate::yaml::At;
+
+pub fn policy(source: &Arc<Source>, document: &Document, errors: &mut Vec<Diagnostic>) -> Policy {
+    let mut compiler = Compiler { source, errors: Vec::new() };
+    let policy = compiler.policy(&document.metadata, &document.spec);
+    compiler.errors.sort_by_key(Diagnostic::offset);
+    errors.append(&mut compiler.errors);
+    policy
+}
+
+struct Compiler<'a> {
+    source: &'a Arc<Source>,
+    errors: Vec<Diagnostic>,
+}
+
+impl Compiler<'_> {
+    fn refuse(&mut self, span: &Range<usize>, problem: impl Into<String>, cure: impl Into<String>) {
+        let site = self.source.site(span.clone());
+        self.errors.push(Diagnostic::error(problem).at(site).cure(cure));
+    }
+
+    fn policy(&mut self, metadata: &Metadata, spec: &Spec) -> Policy {
+        // Taken apart whole, so that a new field cannot be forgotten here.
+        let Spec {
+            mode,
+            priority,
+            include,
+            exclude,
+            allow_skip,
+            bin_pack,
+            protect,
+            spot,
+            tolerations,
+            node_affinity,
+            right_size,
+            labels,
+            annotations,
+            node_selector,
+            overwrite,
+        } = spec;
+        let name = &metadata.name;
+        if !names::is_dns_subdomain(name) {
+            let problem = format!("`{}` cannot be a policy's name", name.value);
+            self.refuse(&name.span, problem, names::DNS_NAME_RULE);
+        }
+        let (required_nodes, preferred_nodes) = self.node_affinity(node_affinity.as_ref());
+        let policy = Policy {
+            name: name.value.clone(),
+            mode: mode.unwrap_or_default(),
+            priority: priority.unwrap_or_default(),
+            scope: self.scope(include.as_ref(), exclude),
+            skippable: allow_skip
+                .as_ref()
+                .map_or(ActionSet::ALL, |allowed| self.skippable(allowed)),
+            overwrite: overwrite.unwrap_or_default(),
+            bin_pack: bin_pack.0.as_ref().map(|bin_pack| self.bin_pack(bin_pack)),
+            protection: protect
+                .0
+                .as_ref()
+                .map(|protect| self.protection(protect))
+                .unwrap_or_default(),
+            spot: spot.0.as_ref().map(|spot| {
+                let mode = spot.mode.as_deref().copied();
+                Spot::new(spot.provider.unwrap_or_default(), mode.unwrap_or_default())
+            }),
+            tolerations: items(tolerations)
+                .map(|toleration| self.toleration(&toleration))
+                .collect(),
+            required_nodes,
+            preferred_nodes,
+            sizing: self.right_size(right_size),
+            labels: self.pod_labels(labels),
+            annotations: self.pod_annotations(annotations),
+            node_selector: self.labels(node_selector),
+            site: self.source.site(name.span.clone()),
+            accepted_warnings: self.accepted_warnings(metadata),
+        };
+        self.refuse_if_no_node_fits(&policy, spec);
+        policy
+    }
+
+    fn skippable(&mut self, allowed: &At<AllOrSome>) -> ActionSet {
+        let AllOrSome::Some(listed) = &allowed.value else {
+            return ActionSet::ALL;
+        };
+        let mut actions = ActionSet::default();
+        for name in listed {
+            match Action::named(name) {
+                Some(action) => actions = actions.with(action),
+                None => self.refuse(
+                    if name.span.is_empty() { &allowed.span } else { &name.span },
+                    format!("`{}` is not an action", name.value),
+                    names::choose(name, &Action::ALL.map(Action::name)),
+                ),
+            }
+        }
+        actions
+    }
+
+    fn accepted_warnings(&mut self, metadata: &Metadata) -> Vec<Lint> {
+        let lists = metadata.annotations.0.iter().filter(|(key, _)| key.value == Lint::ACCEPT_KEY);
+        let mut accepted = Vec::new();
+        for (_, list) in lists {
+            for name in list.split(',').map(str::trim) {
+                match Lint::ALL.into_iter().find(|lint| lint.name() == name) {
+                    Some(lint) => accepted.push(lint),
+                    None => self.refuse(
+                        &list.span,
+                        format!("`{name}` is not a warning that can be accepted"),
+                        names::choose(name, &Lint::ALL.map(Lint::name)),
+                    ),
+                }
+            }
+        }
+        accepted
+    }
+}

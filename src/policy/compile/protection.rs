@@ -1,0 +1,68 @@
+//! `protect`, as the annotations that the autoscalers read.
+
+use super::Compiler;
+use crate::pod::Pairs;
+use crate::policy::format::Protect;
+use crate::policy::lenient::Scalar;
+use crate::yaml::At;
+
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
+impl Compiler<'_> {
+    pub(super) fn protection(&mut self, protect: &Protect) -> Pairs<'static> {
+        let safe_to_evict = self.switch(
+            protect.cluster_autoscaler.as_ref(),
+            "false",
+            |text| text == "on-completion",
+            "write `true`, `false` or `on-completion`",
+        );
+        let do_not_disrupt = self.switch(
+            protect.karpenter.as_ref(),
+            "true",
+            is_positive_go_duration,
+            "write `true`, `false`, or a duration in `h`, `m` and `s`, such as `36h` or `1h30m`",
+        );
+        let annotations = [(SAFE_TO_EVICT, safe_to_evict), (DO_NOT_DISRUPT, do_not_disrupt)];
+        annotations.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+
+    /// The annotation's value for a setting that is on, off, or a value of its own.
+    fn switch(
+        &mut self,
+        setting: Option<&At<Scalar>>,
+        when_on: &str,
+        is_value: fn(&str) -> bool,
+        cure: &str,
+    ) -> Option<String> {
+        let Some(setting) = setting.filter(|setting| !setting.eq_ignore_ascii_case("true")) else {
+            return Some(when_on.to_owned());
+        };
+        if setting.eq_ignore_ascii_case("false") {
+            return None;
+        }
+        if !is_value(setting) {
+            self.refuse(&setting.span, format!("`{}` would give no protection", setting.0), cure);
+        }
+        Some(setting.0.clone())
+    }
+}
+
+/// Go's syntax, which Karpenter reads: no days, no spaces and no spelled-out units.
+fn is_positive_go_duration(text: &str) -> bool {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let (mut rest, mut seconds) = (text, 0.0);
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        seconds += match (number.parse::<f64>(), unit) {
+            (Ok(hours), "h") => hours * 3600.0,
+            (Ok(minutes), "m") => minutes * 60.0,
+            (Ok(seconds), "s") => seconds,
+            _ => return false,
+        };
+        rest = tail;
+    }
+    // Go counts nanoseconds in 64 bits.
+    seconds > 0.0 && seconds < 9e9
+}

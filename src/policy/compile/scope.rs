@@ -1,0 +1,115 @@
+//! `match` and `exclude`.
+
+use super::Compiler;
+use crate::names;
+use crate::pod::{Requirement, satisfiable};
+use crate::policy::format::{self, Operator, Selector};
+use crate::policy::lenient::{List, Scalar, items};
+use crate::policy::scope::{Clause, Glob, OwnerKind, Scope};
+use crate::yaml::At;
+
+const ANY_OWNER: &str = "Any";
+const DEFAULT_OWNERS: [&str; 2] = ["Job", "Workflow"];
+
+impl Compiler<'_> {
+    pub(super) fn scope(
+        &mut self,
+        include: Option<&At<List<format::Clause>>>,
+        exclude: &Option<At<List<format::Clause>>>,
+    ) -> Scope {
+        self.refuse_if_empty(include);
+        let include = match include {
+            Some(clauses) => clauses.items().map(|clause| self.match_clause(&clause)).collect(),
+            None => vec![self.match_clause(&format::Clause::default())],
+        };
+        let exclude = items(exclude).filter_map(|written| {
+            let clause = self.clause(&written);
+            let is_empty = written.owners.is_none()
+                && clause.namespaces.is_none()
+                && clause.selector.is_empty();
+            (!is_empty).then_some(clause)
+        });
+        Scope { include, exclude: exclude.collect() }
+    }
+
+    fn match_clause(&mut self, written: &format::Clause) -> Clause {
+        self.refuse_if_empty(written.owners.as_ref());
+        self.refuse_if_empty(written.namespaces.as_ref());
+        let mut clause = self.clause(written);
+        if written.owners.is_none() {
+            clause.owners = Some(DEFAULT_OWNERS.map(OwnerKind::parse).into());
+        }
+        clause
+    }
+
+    /// Some read an empty list as "none" and some as "all", so neither is guessed.
+    fn refuse_if_empty<T>(&mut self, list: Option<&At<List<T>>>) {
+        if let Some(list) = list.filter(|list| list.is_empty()) {
+            let cure = "add an item, or remove the key to take its default";
+            self.refuse(&list.span, "an empty list would match no pod", cure);
+        }
+    }
+
+    fn clause(&mut self, clause: &format::Clause) -> Clause {
+        Clause {
+            owners: clause.owners.as_ref().and_then(|owners| self.owners(owners)),
+            namespaces: (clause.namespaces.as_ref())
+                .map(|globs| globs.items().map(|glob| self.glob(&glob)).collect()),
+            selector: clause.selector.as_ref().map(|s| self.selector(s)).unwrap_or_default(),
+        }
+    }
+
+    fn owners(&mut self, owners: &At<List<String>>) -> Option<Vec<OwnerKind>> {
+        let mut kinds = Vec::new();
+        for written in owners.items() {
+            let owner = OwnerKind::parse(&written);
+            let is_valid = owner.kind.starts_with(|c: char| c.is_ascii_uppercase())
+                && owner.kind.chars().all(|c| c.is_ascii_alphanumeric())
+                && owner.group.as_deref().is_none_or(names::is_dns_subdomain);
+            if !is_valid {
+                let cure = match names::closest(&written, ["Job", "Workflow", ANY_OWNER]) {
+                    Some(likely) if !written.contains(',') => format!("did you mean `{likely}`?"),
+                    _ => "write a list such as `[Job, SparkApplication.sparkoperator.k8s.io]`, or `Any`".into(),
+                };
+                self.refuse(&written.span, format!("`{}` is not a kind", written.value), cure);
+            }
+            kinds.push(owner);
+        }
+        kinds.iter().all(|owner| owner.kind != ANY_OWNER).then_some(kinds)
+    }
+
+    fn glob(&mut self, glob: &At<&Scalar>) -> Glob {
+        if !names::is_dns_label(&glob.replace(['*', '?'], "x")) {
+            let problem = format!("no namespace can match `{}`", glob.0);
+            self.refuse(
+                &glob.span,
+                problem,
+                format!("{}; `*` and `?` are wildcards", names::DNS_NAME_RULE),
+            );
+        }
+        Glob::new(glob)
+    }
+
+    fn selector(&mut self, selector: &At<Selector>) -> Vec<Requirement<'static>> {
+        let faults_before = self.errors.len();
+        let labels = self.labels(&selector.match_labels);
+        let owned = labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let mut requirements: Vec<_> = owned.map(Requirement::equals).collect();
+        for expression in items(&selector.match_expressions) {
+            if matches!(*expression.operator, Operator::Gt | Operator::Lt) {
+                let cure = "use `In`, `NotIn`, `Exists` or `DoesNotExist`";
+                self.refuse(
+                    &expression.operator.span,
+                    "pod labels cannot be compared as numbers",
+                    cure,
+                );
+            }
+            requirements.push(self.expression(&expression));
+        }
+        if self.errors.len() == faults_before && !satisfiable(&requirements) {
+            let cure = "all conditions of a selector must hold; for either-or, write two clauses";
+            self.refuse(&selector.span, "no pod can meet this selector", cure);
+        }
+        requirements
+    }
+}

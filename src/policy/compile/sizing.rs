@@ -1,0 +1,51 @@
+//! `rightSize`.
+
+use super::Compiler;
+use crate::policy::Sizing;
+use crate::policy::format::{Bounds, RightSize};
+use crate::policy::lenient::{Scalar, Section};
+use crate::quantity::{Quantity, Resource};
+use crate::yaml::At;
+
+impl Compiler<'_> {
+    pub(super) fn right_size(&mut self, section: &At<Section<RightSize>>) -> Vec<Sizing> {
+        let Some(RightSize { cpu, memory }) = &section.0 else {
+            return Vec::new();
+        };
+        if cpu.0.is_none() && memory.0.is_none() {
+            let cure =
+                "add `cpu: {max: 1500m}`, with the most that one pod may ask of your smallest node";
+            self.refuse(&section.span, "`rightSize` needs `cpu` or `memory`, with a `max`", cure);
+        }
+        let resources = Resource::ALL.into_iter().zip([cpu, memory]);
+        resources.filter_map(|(resource, bounds)| self.sizing(resource, bounds)).collect()
+    }
+
+    fn sizing(&mut self, resource: Resource, section: &At<Section<Bounds>>) -> Option<Sizing> {
+        let Bounds { direction, min: written_min, max: written_max } = section.0.as_ref()?;
+        let min = written_min.as_ref().and_then(|min| self.amount(resource, min));
+        let Some(written_max) = written_max else {
+            let cure =
+                "add `max`: the most that one pod may ask for and still fit your smallest node";
+            self.refuse(&section.span, format!("`rightSize.{resource}` has no `max`"), cure);
+            return None;
+        };
+        let max = self.amount(resource, written_max)?;
+        if let Some(written_min) = written_min.as_ref().filter(|_| min > Some(max)) {
+            let cure = "`min` is for each container and `max` for the whole pod; lower `min`";
+            self.refuse(&written_min.span, "`min` is above `max`", cure);
+        }
+        Some(Sizing {
+            resource,
+            direction: direction.unwrap_or_default(),
+            min,
+            max,
+            site: self.source.site(written_max.span.clone()),
+        })
+    }
+
+    fn amount(&mut self, resource: Resource, written: &At<Scalar>) -> Option<Quantity> {
+        let amount = resource.parse_amount(written);
+        amount.map_err(|bad| self.refuse(&written.span, bad.problem, bad.cure)).ok()
+    }
+}

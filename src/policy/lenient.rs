@@ -1,0 +1,232 @@
+//! Field types that accept what people naturally write.
+//!
+//! They have their own visitors because `#[serde(untagged)]` would lose both the positions and
+//! the error of the form that was meant.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::yaml::At;
+
+macro_rules! inline_schema {
+    (impl$(<$param:ident>)? for $ty:ty, |$generator:pat_param| $schema:tt) => {
+        impl$(<$param: JsonSchema>)? JsonSchema for $ty {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($ty).into()
+            }
+
+            fn json_schema($generator: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    };
+}
+
+/// Any scalar, as it was spelled: `true`, `2` and `1.10` need no quotes.
+#[derive(Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Scalar(pub String);
+
+inline_schema!(impl for Scalar, |_| {"type": ["string", "number", "boolean"]});
+
+impl std::ops::Deref for Scalar {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A map of scalars in the order written. A key with nothing after it has an empty value.
+#[derive(Debug, Default)]
+pub struct Entries(pub Vec<(At<String>, At<String>)>);
+
+inline_schema!(impl for Entries, |_| {
+    "type": ["object", "null"],
+    "additionalProperties": {"type": ["string", "number", "boolean", "null"]}
+});
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct EntriesVisitor;
+
+        impl<'de> Visitor<'de> for EntriesVisitor {
+            type Value = Entries;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("`key: value` pairs")
+            }
+
+            fn visit_unit<E: Error>(self) -> Result<Entries, E> {
+                Ok(Entries::default())
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Entries, M::Error> {
+                let mut entries = Vec::new();
+                while let Some((key, At { value, span })) =
+                    map.next_entry::<_, At<Option<String>>>()?
+                {
+                    let value = value.unwrap_or_default();
+                    entries.push((key, At { value, span }));
+                }
+                Ok(Entries(entries))
+            }
+        }
+
+        deserializer.deserialize_any(EntriesVisitor)
+    }
+}
+
+/// A list, or its only item without the brackets.
+#[derive(Debug)]
+pub struct List<T>(Vec<At<T>>);
+
+inline_schema!(impl<T> for List<T>, |generator| {
+    "anyOf": [generator.subschema_for::<T>(), {"type": "array", "items": generator.subschema_for::<T>()}]
+});
+
+impl<T> At<List<T>> {
+    /// A lone item has no position of its own, so it takes the list's.
+    pub fn items(&self) -> impl Iterator<Item = At<&T>> {
+        self.value.0.iter().map(|item| At {
+            value: &item.value,
+            span: if item.span.is_empty() { &self.span } else { &item.span }.clone(),
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.value.0.is_empty()
+    }
+}
+
+/// The items of a list that may be absent.
+pub fn items<T>(list: &Option<At<List<T>>>) -> impl Iterator<Item = At<&T>> {
+    list.iter().flat_map(At::items)
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<T> ListVisitor<T> {
+    fn lone<'de, D: Deserializer<'de>>(item: D) -> Result<List<T>, D::Error>
+    where
+        T: Deserialize<'de>,
+    {
+        T::deserialize(item).map(|value| List(vec![At { value, span: 0..0 }]))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = List<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list, in `[` and `]`")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<List<T>, E> {
+        Self::lone(StrDeserializer::new(text))
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<List<T>, M::Error> {
+        Self::lone(MapAccessDeserializer::new(map))
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, items: S) -> Result<List<T>, S::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(List)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListVisitor(PhantomData))
+    }
+}
+
+/// Settings that are off unless named. Nothing, `{}` or `true` after the name takes the
+/// defaults, and `false` is off.
+#[derive(Debug, Default)]
+pub struct Section<T>(pub Option<T>);
+
+inline_schema!(impl<T> for Section<T>, |generator| {
+    "anyOf": [generator.subschema_for::<T>(), {"type": ["null", "boolean"]}]
+});
+
+impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Section<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct SectionVisitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for SectionVisitor<T> {
+            type Value = Option<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("its settings as `key: value` pairs")
+            }
+
+            fn visit_unit<E: Error>(self) -> Result<Option<T>, E> {
+                Ok(Some(T::default()))
+            }
+
+            fn visit_bool<E: Error>(self, is_on: bool) -> Result<Option<T>, E> {
+                Ok(is_on.then(T::default))
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Option<T>, M::Error> {
+                T::deserialize(MapAccessDeserializer::new(map)).map(Some)
+            }
+        }
+
+        deserializer.deserialize_any(SectionVisitor(PhantomData)).map(Self)
+    }
+}
+
+/// `true` for all, `false` for none, or a list of names.
+#[derive(Debug)]
+pub enum AllOrSome {
+    All,
+    Some(Vec<At<String>>),
+}
+
+inline_schema!(impl for AllOrSome, |_| {
+    "type": ["boolean", "string", "array"],
+    "items": {"enum": super::Action::ALL.map(super::Action::name)}
+});
+
+impl<'de> Deserialize<'de> for AllOrSome {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct AllOrSomeVisitor;
+
+        impl<'de> Visitor<'de> for AllOrSomeVisitor {
+            type Value = AllOrSome;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("`true`, `false` or a list of actions")
+            }
+
+            fn visit_bool<E: Error>(self, all: bool) -> Result<AllOrSome, E> {
+                Ok(if all { AllOrSome::All } else { AllOrSome::Some(Vec::new()) })
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<AllOrSome, E> {
+                match text.parse() {
+                    Ok(all) => self.visit_bool(all),
+                    Err(_) => Ok(AllOrSome::Some(ListVisitor(PhantomData).visit_str::<E>(text)?.0)),
+                }
+            }
+
+            fn visit_seq<S: SeqAccess<'de>>(self, items: S) -> Result<AllOrSome, S::Error> {
+                Ok(AllOrSome::Some(ListVisitor(PhantomData).visit_seq(items)?.0))
+            }
+        }
+
+        deserializer.deserialize_any(AllOrSomeVisitor)
+    }
+}

@@ -1,0 +1,209 @@
+//! Warnings about policies that are valid but unwise.
+
+use super::{Action, Mode, Policy, PolicySet, Sizing, SpotMode};
+use crate::diagnostic::Diagnostic;
+use crate::usage::UsageTable;
+
+/// A warning that can be right to live with, so a policy may accept it by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lint {
+    SpotWithProtect,
+    PackingOverridesPreference,
+    MaxClampsRows,
+}
+
+impl Lint {
+    pub const ALL: [Self; 3] =
+        [Self::SpotWithProtect, Self::PackingOverridesPreference, Self::MaxClampsRows];
+    pub const ACCEPT_KEY: &str = "jobpack.dev/accept-warnings";
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SpotWithProtect => "spot-with-protect",
+            Self::PackingOverridesPreference => "packing-overrides-preference",
+            Self::MaxClampsRows => "max-clamps-rows",
+        }
+    }
+
+    fn warn(self, policy: &Policy, problem: &str, cure: &str) -> Option<Diagnostic> {
+        (!policy.accepted_warnings.contains(&self)).then(|| {
+            let accept = format!("{}: {}", Self::ACCEPT_KEY, self.name());
+            warning(policy, problem)
+                .cure(format!("{cure}\nor accept it, in `metadata.annotations`: `{accept}`"))
+        })
+    }
+}
+
+/// Kinds that people name, and the kind that owns their pods instead.
+const INDIRECT_OWNERS: [(&str, &str); 5] = [
+    ("CronJob", "Job"),
+    ("Deployment", "ReplicaSet"),
+    ("CronWorkflow", "Workflow"),
+    ("WorkflowTemplate", "Workflow"),
+    ("ClusterWorkflowTemplate", "Workflow"),
+];
+
+pub fn warnings(policies: &PolicySet, usage: &UsageTable) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for policy in policies.all() {
+        found.extend(no_effect(policy));
+        found.extend(unlikely_owners(policy));
+        found.extend(spot_with_protect(policy, policies));
+        found.extend(overridden_preference(policy, policies));
+        found.extend(policy.sizing.iter().filter_map(|sizing| clamping_max(policy, sizing, usage)));
+    }
+    found
+}
+
+fn warning(policy: &Policy, problem: &str) -> Diagnostic {
+    Diagnostic::warning(format!("policy `{}` {problem}", policy.name)).at(policy.site.clone())
+}
+
+/// Who applies `action` to this policy's pods: the policy itself, or another that overlaps it.
+fn applier(action: Action, policy: &Policy, policies: &PolicySet) -> Option<String> {
+    if policy.has(action) {
+        return Some(format!("its `{action}`"));
+    }
+    let mut others = policies.all().iter();
+    let other = others.find(|other| {
+        other.has(action) && other.mode == Mode::Enforce && other.scope.overlaps(&policy.scope)
+    })?;
+    Some(format!("the `{action}` of policy `{}`", other.name))
+}
+
+fn no_effect(policy: &Policy) -> Option<Diagnostic> {
+    if policy.actions().next().is_none() {
+        return Some(warning(policy, "has no action").cure("name one, such as `binPack: {}`"));
+    }
+    let spot = policy.spot.as_ref()?;
+    (spot.mode == SpotMode::Tolerate && spot.toleration.is_none() && policy.tolerations.is_empty())
+        .then(|| {
+            warning(policy, "tolerates spot, but this provider has no standard spot taint")
+                .cure("list your own taint under `tolerations`")
+        })
+}
+
+fn unlikely_owners(policy: &Policy) -> impl Iterator<Item = Diagnostic> {
+    let clauses = policy.scope.include.iter().chain(&policy.scope.exclude);
+    clauses.flat_map(|clause| clause.owners.iter().flatten()).filter_map(|owner| {
+        let kind = owner.kind.as_str();
+        let cure = match INDIRECT_OWNERS.iter().find(|(named, _)| *named == kind) {
+            Some((_, real)) => format!("its pods are owned by a {real}; write `{real}`"),
+            None => {
+                let is_slip = |known: &&str| strsim::damerau_levenshtein(kind, known) == 1;
+                format!("did you mean `{}`?", ["Job", "Workflow", "Any"].into_iter().find(is_slip)?)
+            }
+        };
+        Some(warning(policy, &format!("names the owner `{kind}`, which owns no pod")).cure(cure))
+    })
+}
+
+fn spot_with_protect(policy: &Policy, policies: &PolicySet) -> Option<Diagnostic> {
+    policy.spot.as_ref().filter(|spot| spot.mode != SpotMode::Avoid)?;
+    let protect = applier(Action::Protect, policy, policies)?;
+    Lint::SpotWithProtect.warn(
+        policy,
+        &format!("sends pods to spot nodes, where a reclaim ignores {protect}"),
+        "keep jobs that must not be interrupted off spot, with `spot: {mode: avoid}`",
+    )
+}
+
+fn overridden_preference(policy: &Policy, policies: &PolicySet) -> Option<Diagnostic> {
+    let prefers_spot = policy.spot.as_ref().is_some_and(|spot| spot.mode == SpotMode::Prefer);
+    if !prefers_spot && policy.preferred_nodes.is_empty() {
+        return None;
+    }
+    let packing = applier(Action::BinPack, policy, policies)?;
+    Lint::PackingOverridesPreference.warn(
+        policy,
+        &format!("has a node preference that {packing} will override once jobs run on other nodes"),
+        "give the other nodes a `PreferNoSchedule` taint, which outweighs packing, or require the nodes",
+    )
+}
+
+fn clamping_max(policy: &Policy, sizing: &Sizing, usage: &UsageTable) -> Option<Diagnostic> {
+    let resource = sizing.resource;
+    let in_scope = usage
+        .rows()
+        .filter(|row| row.namespace().is_none_or(|ns| policy.scope.takes_namespace(ns)));
+    let mut amounts: Vec<_> = in_scope.filter_map(|row| row.amount(resource)).collect();
+    let (rows, clamped) =
+        (amounts.len(), amounts.iter().filter(|amount| **amount > sizing.max).count());
+    // A few outliers are what `max` is for. More than a tenth means that the table is not heeded.
+    if clamped * 10 <= rows {
+        return None;
+    }
+    let (_, enough, _) = amounts.select_nth_unstable((rows * 9).div_ceil(10) - 1);
+    let warning = Lint::MaxClampsRows.warn(
+        policy,
+        &format!("clamps {clamped} of {rows} rows with its {resource} `max`, so those pods will use more than they ask"),
+        &format!("if your nodes have room, raise it: {} covers nine rows in ten", resource.format(*enough)),
+    );
+    warning.map(|warning| warning.at(sizing.site.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::from_specs;
+    use crate::source::Source;
+
+    fn lint(specs: &[&str], rows: &str) -> Vec<String> {
+        let table = Source::new("usage.csv", format!("namespace,workload,container,cpu\n{rows}"));
+        let table = UsageTable::parse(&table).unwrap().table;
+        warnings(&from_specs(specs).unwrap(), &table).iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn warns_of_each_unwise_policy() {
+        for (specs, expected) in [
+            (&["spot: {mode: require}\nprotect:"][..], "a reclaim ignores its `protect`"),
+            (&["spot: {mode: require}", "protect:"], "the `protect` of policy `p1`"),
+            (&["spot:\nbinPack:"], "its `binPack` will override"),
+            (
+                &[
+                    "binPack:",
+                    "nodeAffinity: {preferred: {weight: 1, preference: {matchExpressions: {key: a, operator: Exists}}}}",
+                ],
+                "the `binPack` of policy `p0` will override",
+            ),
+            (&["priority: 1"], "has no action"),
+            (&["spot: {mode: tolerate}"], "no standard spot taint"),
+            (&["protect:\nmatch: {owners: Deployment}"], "write `ReplicaSet`"),
+            (&["protect:\nmatch: {owners: [Jobs]}"], "did you mean `Job`?"),
+        ] {
+            let found = lint(specs, "");
+            assert!(
+                matches!(&found[..], [only] if only.contains(expected)),
+                "{specs:?}: {found:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn policies_for_different_pods_do_not_warn_of_each_other() {
+        let retryable = "{selector: {matchLabels: {retry: ok}}}";
+        for (spot, protect) in [
+            ("match: {namespaces: [dev-*]}".into(), "match: {namespaces: [prod-*]}".into()),
+            ("match: {owners: Job}".into(), "match: {owners: Workflow}".into()),
+            (format!("match: {retryable}"), format!("exclude: {retryable}")),
+            (String::new(), "mode: shadow".to_owned()),
+        ] {
+            let found = lint(&[&format!("spot:\n{spot}"), &format!("protect:\n{protect}")], "");
+            assert_eq!(found, [""; 0], "{spot}");
+        }
+    }
+
+    #[test]
+    fn a_max_warns_when_it_clamps_more_than_a_tenth_of_its_rows() {
+        let rows = |large: usize| -> String {
+            let row = |n| format!("ns,w{n},app,{}\n", if n < large { 3 + n } else { 1 });
+            (0..10).map(row).collect()
+        };
+        let policy = "rightSize: {cpu: {max: 2}}";
+        assert_eq!(lint(&[policy], &rows(1)), [""; 0]);
+        let found = lint(&[policy], &rows(3)).concat();
+        assert!(found.contains("clamps 3 of 10 rows") && found.contains("4 covers"), "{found}");
+        assert_eq!(lint(&[&format!("{policy}\nexclude: {{namespaces: ns}}")], &rows(3)), [""; 0]);
+    }
+}

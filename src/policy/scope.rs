@@ -1,0 +1,172 @@
+//! Which pods a policy is for.
+
+use std::fmt;
+
+use wildmatch::WildMatch;
+
+use crate::pod::{Owner, Requirement, satisfiable};
+
+#[derive(Debug)]
+pub struct Scope {
+    pub include: Vec<Clause>,
+    pub exclude: Vec<Clause>,
+}
+
+/// All of its fields must hold. `None` holds for every pod.
+#[derive(Debug)]
+pub struct Clause {
+    pub owners: Option<Vec<OwnerKind>>,
+    pub namespaces: Option<Vec<Glob>>,
+    pub selector: Vec<Requirement<'static>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct OwnerKind {
+    pub kind: String,
+    /// `None` stands for any API group.
+    pub group: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Glob {
+    text: String,
+    pattern: WildMatch,
+}
+
+/// What matching reads of a pod.
+pub trait Candidate {
+    fn namespace(&self) -> &str;
+    fn owners(&self) -> &[Owner<'_>];
+    fn label(&self, key: &str) -> Option<&str>;
+}
+
+/// Why a policy is not for a pod.
+#[derive(Debug)]
+pub enum Mismatch<'a> {
+    Owner(&'a [OwnerKind]),
+    Namespace(&'a [Glob]),
+    Label(&'a Requirement<'static>),
+    Excluded,
+}
+
+impl OwnerKind {
+    /// Reads `Kind` or `Kind.group`. A bare `Job` or `Workflow` means the usual one, since other
+    /// schedulers have kinds of the same names.
+    pub fn parse(text: &str) -> Self {
+        let (kind, group) = match text.split_once('.') {
+            Some((kind, group)) => (kind, Some(group)),
+            None if text == "Job" => (text, Some("batch")),
+            None if text == "Workflow" => (text, Some("argoproj.io")),
+            None => (text, None),
+        };
+        Self { kind: kind.to_owned(), group: group.map(str::to_owned) }
+    }
+
+    fn matches(&self, owner: &Owner<'_>) -> bool {
+        *owner.kind == *self.kind && self.group.as_ref().is_none_or(|group| group == owner.group())
+    }
+}
+
+impl Glob {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), pattern: WildMatch::new(text) }
+    }
+
+    /// Whether this matches all that `other` does, as far as can be told cheaply.
+    fn covers(&self, other: &Self) -> bool {
+        self.pattern.matches(&other.text)
+    }
+}
+
+impl Clause {
+    fn mismatch(&self, pod: &impl Candidate) -> Option<Mismatch<'_>> {
+        if let Some(kinds) = &self.owners
+            && !pod.owners().iter().any(|owner| kinds.iter().any(|kind| kind.matches(owner)))
+        {
+            return Some(Mismatch::Owner(kinds));
+        }
+        if let Some(globs) = &self.namespaces
+            && !self.takes_namespace(pod.namespace())
+        {
+            return Some(Mismatch::Namespace(globs));
+        }
+        let unmet = self.selector.iter().find(|r| !r.accepts(pod.label(&r.key)));
+        unmet.map(Mismatch::Label)
+    }
+
+    fn takes_namespace(&self, namespace: &str) -> bool {
+        let globs = self.namespaces.as_ref();
+        globs.is_none_or(|globs| globs.iter().any(|glob| glob.pattern.matches(namespace)))
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        fn share<T>(a: &Option<Vec<T>>, b: &Option<Vec<T>>, meet: fn(&T, &T) -> bool) -> bool {
+            let both = a.as_ref().zip(b.as_ref());
+            both.is_none_or(|(a, b)| a.iter().any(|a| b.iter().any(|b| meet(a, b))))
+        }
+        share(&self.owners, &other.owners, |a, b| a.kind == b.kind)
+            && share(&self.namespaces, &other.namespaces, |a, b| a.covers(b) || b.covers(a))
+            && satisfiable(self.selector.iter().chain(&other.selector))
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        fn holds<T>(
+            wide: &Option<Vec<T>>,
+            narrow: &Option<Vec<T>>,
+            covers: fn(&T, &T) -> bool,
+        ) -> bool {
+            wide.as_ref().is_none_or(|wide| {
+                let is_covered = |narrow| wide.iter().any(|wide| covers(wide, narrow));
+                narrow.as_ref().is_some_and(|narrow| narrow.iter().all(is_covered))
+            })
+        }
+        holds(&self.owners, &other.owners, OwnerKind::eq)
+            && holds(&self.namespaces, &other.namespaces, Glob::covers)
+            && self.selector.iter().all(|requirement| other.selector.contains(requirement))
+    }
+}
+
+impl Scope {
+    pub fn matches(&self, pod: &impl Candidate) -> bool {
+        let any = |clauses: &[Clause]| clauses.iter().any(|clause| clause.mismatch(pod).is_none());
+        any(&self.include) && !any(&self.exclude)
+    }
+
+    /// For a pod that does not match: what each clause found wanting.
+    pub fn mismatches(&self, pod: &impl Candidate) -> Vec<Mismatch<'_>> {
+        let each: Option<_> = self.include.iter().map(|clause| clause.mismatch(pod)).collect();
+        each.unwrap_or_else(|| vec![Mismatch::Excluded])
+    }
+
+    pub fn takes_namespace(&self, namespace: &str) -> bool {
+        let excludes_all = |c: &Clause| c.owners.is_none() && c.selector.is_empty();
+        self.include.iter().any(|clause| clause.takes_namespace(namespace))
+            && !self.exclude.iter().any(|c| excludes_all(c) && c.takes_namespace(namespace))
+    }
+
+    /// Whether one pod could plausibly match both. An estimate, for warnings only.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_excluded =
+            |clause| self.exclude.iter().chain(&other.exclude).any(|e| e.covers(clause));
+        self.include
+            .iter()
+            .any(|a| other.include.iter().any(|b| a.meets(b) && !is_excluded(a) && !is_excluded(b)))
+    }
+}
+
+impl fmt::Display for Mismatch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Owner(kinds) => {
+                let kinds: Vec<_> = kinds.iter().map(|owner| owner.kind.as_str()).collect();
+                write!(f, "its owner is not {}", kinds.join(" or "))
+            }
+            Self::Namespace(globs) => {
+                let globs: Vec<_> = globs.iter().map(|glob| glob.text.as_str()).collect();
+                write!(f, "its namespace is not {}", globs.join(" or "))
+            }
+            Self::Label(requirement) => write!(f, "its labels do not meet {requirement}"),
+            Self::Excluded => f.write_str("it is excluded"),
+        }
+    }
+}

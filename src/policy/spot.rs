@@ -1,0 +1,47 @@
+//! How each provider labels and taints its spot nodes.
+
+use super::format::{SpotMode, SpotProvider};
+use crate::pod::{NodeTerm, Operator, Preference, Requirement, Toleration};
+
+#[derive(Debug)]
+pub struct Spot {
+    pub mode: SpotMode,
+    /// The node label that tells spot from the rest.
+    pub key: &'static str,
+    /// Selects the nodes that the mode asks for. The weight counts only for `prefer`.
+    pub nodes: Preference<'static>,
+    pub toleration: Option<Toleration<'static>>,
+}
+
+impl Spot {
+    pub fn new(provider: SpotProvider, mode: SpotMode) -> Self {
+        let (key, value, is_tainted) = match provider {
+            SpotProvider::Eks => ("eks.amazonaws.com/capacityType", "SPOT", false),
+            SpotProvider::Karpenter => ("karpenter.sh/capacity-type", "spot", false),
+            SpotProvider::Gke => ("cloud.google.com/gke-spot", "true", true),
+            // Deprecated as a label, but unlike its successor it is on old node pools too.
+            SpotProvider::Aks => ("kubernetes.azure.com/scalesetpriority", "spot", true),
+        };
+        let mut requirement = Requirement::equals((key, value));
+        if mode == SpotMode::Avoid {
+            // Other nodes may lack the label, or have one of several values.
+            requirement.operator = Operator::NotIn;
+        }
+        let toleration = (is_tainted && mode != SpotMode::Avoid).then(|| Toleration {
+            key: Some(key.into()),
+            operator: Some("Equal".into()),
+            value: Some(value.into()),
+            effect: Some("NoSchedule".into()),
+            toleration_seconds: None,
+        });
+        let preference =
+            NodeTerm { match_expressions: Some(vec![requirement]), match_fields: None };
+        let nodes = Preference { weight: 100, preference };
+        Self { mode, key, nodes, toleration }
+    }
+
+    /// The term that a node must meet, if the mode is a hard one.
+    pub fn required(&self) -> Option<&NodeTerm<'static>> {
+        matches!(self.mode, SpotMode::Require | SpotMode::Avoid).then_some(&self.nodes.preference)
+    }
+}
