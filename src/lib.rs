@@ -1,6 +1,7 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
 
 mod diagnostic;
+mod engine;
 mod identity;
 mod names;
 mod pod;

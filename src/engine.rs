@@ -1,0 +1,220 @@
+//! Decides what happens to a pod. No I/O, no clock and no metrics.
+//!
+//! Actions record their edits in a `Draft`, which reads as the pod would after them. `patch`
+//! turns the final draft into JSON Patch operations.
+
+mod actions;
+mod draft;
+mod opt_out;
+mod patch;
+mod records;
+mod step;
+
+use self::actions::Pass;
+use self::draft::Draft;
+use self::opt_out::OptOut;
+pub(crate) use self::step::{Reason, Step};
+use crate::pod::Pod;
+use crate::policy::{Action, Mismatch, Mode, Policy, PolicySet};
+use crate::usage::{PodRows, UsageTable};
+use crate::{identity, names};
+
+/// A pass is repeated only after an overwrite or a change of matches, and then settles at once.
+/// The bound is there so that no policy can ever make a review spin.
+const MAX_PASSES: usize = 8;
+
+/// Everything that a decision depends on besides the pod.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub(crate) policies: PolicySet,
+    pub(crate) usage: UsageTable,
+    own_namespace: String,
+}
+
+impl Snapshot {
+    /// Pods in `own_namespace` are never touched, so that no policy can keep jobpack from starting.
+    pub fn new(policies: PolicySet, usage: UsageTable, own_namespace: impl Into<String>) -> Self {
+        let own_namespace = own_namespace.into();
+        Self { policies, usage, own_namespace }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Decision<'a> {
+    /// Set for a pod that no policy may touch.
+    pub exemption: Option<Exemption>,
+    /// What each action did or why it did not, the enforcing policies first.
+    pub steps: Vec<Step<'a>>,
+    /// The policies that were not for this pod, if asked for with [`explain`].
+    pub unmatched: Vec<(&'a Policy, Vec<Mismatch<'a>>)>,
+    /// Words in the pod's opt-out annotation that name no action.
+    unknown_opt_outs: Vec<&'a str>,
+    /// A JSON Patch, unless nothing changes.
+    pub patch: Option<Vec<u8>>,
+}
+
+impl Decision<'_> {
+    /// A misspelled opt-out does nothing, which its author should hear of.
+    pub fn opt_out_warning(&self) -> Option<String> {
+        let word = self.unknown_opt_outs.first()?;
+        let word = word[..word.floor_char_boundary(32)].escape_debug().to_string();
+        let cure = names::choose(&word, &Action::ALL.map(Action::name));
+        Some(format!("jobpack: `{word}` in {} is not an action; {cure}", names::SKIP))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exemption {
+    KubeSystem,
+    OwnNamespace,
+    MirrorPod,
+    DaemonSetPod,
+}
+
+impl Exemption {
+    fn of(snapshot: &Snapshot, namespace: &str, pod: &Pod<'_>) -> Option<Self> {
+        if namespace == "kube-system" {
+            Some(Self::KubeSystem)
+        } else if namespace == snapshot.own_namespace {
+            Some(Self::OwnNamespace)
+        } else if pod.annotation("kubernetes.io/config.mirror").is_some() {
+            Some(Self::MirrorPod)
+        } else {
+            pod.owners()
+                .iter()
+                .any(|owner| *owner.kind == *"DaemonSet")
+                .then_some(Self::DaemonSetPod)
+        }
+    }
+
+    /// A metric label and a phrase.
+    pub fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::KubeSystem => ("kube_system", "pods in kube-system are never changed"),
+            Self::OwnNamespace => {
+                ("own_namespace", "pods in jobpack's own namespace are never changed")
+            }
+            Self::MirrorPod => ("mirror_pod", "mirror pods are never changed"),
+            Self::DaemonSetPod => ("daemon_set_pod", "DaemonSet pods are never changed"),
+        }
+    }
+}
+
+pub(crate) fn decide<'a>(
+    snapshot: &'a Snapshot,
+    namespace: &'a str,
+    pod: &'a Pod<'a>,
+) -> Decision<'a> {
+    let exemption = Exemption::of(snapshot, namespace, pod);
+    if exemption.is_some() {
+        return Decision { exemption, ..Decision::default() };
+    }
+    let opt_out = OptOut::of(pod);
+    let context = Context {
+        policies: snapshot.policies.all(),
+        rows: snapshot.usage.for_pod(namespace, &identity::workloads(pod)),
+        opt_out: &opt_out,
+    };
+
+    let untouched = Draft::new(namespace, pod);
+    let (mut draft, mut steps) = context.settle(&untouched, |policy| policy.mode == Mode::Enforce);
+    if !records::write_changes(&mut draft, &steps) {
+        draft = untouched;
+        steps.iter_mut().for_each(|step| step.withdraw(Reason::AnnotationLimit));
+    }
+
+    // Shadow policies start from the enforced result. They cannot pre-empt anything that way, and
+    // they say the same of a pod that comes round a second time.
+    let is_shadow = |policy: &Policy| policy.mode == Mode::Shadow;
+    if context.policies.iter().any(|policy| is_shadow(policy) && policy.scope.matches(&draft)) {
+        let (_, mut imagined) = context.settle(&draft, |_| true);
+        imagined.retain(|step| is_shadow(step.policy));
+        records::write_shadow(&mut draft, &imagined);
+        steps.append(&mut imagined);
+    }
+
+    Decision {
+        steps,
+        patch: patch::build(&draft),
+        unknown_opt_outs: opt_out.unknown,
+        ..Decision::default()
+    }
+}
+
+/// [`decide`], and why each of the other policies is not for the pod.
+pub(crate) fn explain<'a>(
+    snapshot: &'a Snapshot,
+    namespace: &'a str,
+    pod: &'a Pod<'a>,
+) -> Decision<'a> {
+    let mut decision = decide(snapshot, namespace, pod);
+    if decision.exemption.is_none() {
+        let draft = Draft::new(namespace, pod);
+        let is_idle = |policy: &&Policy| !decision.steps.iter().any(|step| step.is_of(policy));
+        let idle = snapshot.policies.all().iter().filter(is_idle);
+        let unmatched = idle.filter(|policy| !policy.scope.matches(&draft));
+        decision.unmatched =
+            unmatched.map(|policy| (policy, policy.scope.mismatches(&draft))).collect();
+    }
+    decision
+}
+
+struct Context<'a, 'c> {
+    policies: &'a [Policy],
+    rows: PodRows<'a>,
+    opt_out: &'c OptOut<'a>,
+}
+
+impl<'a> Context<'a, '_> {
+    /// The indexes of the policies that match the draft, in order.
+    fn matching(&self, draft: &Draft<'_>, takes: fn(&Policy) -> bool) -> Vec<usize> {
+        let is_match = |policy: &Policy| takes(policy) && policy.scope.matches(draft);
+        (0..self.policies.len()).filter(|&index| is_match(&self.policies[index])).collect()
+    }
+
+    fn pass(&self, start: &Draft<'a>, policies: &[usize]) -> Pass<'a> {
+        let mut pass = Pass::new(start.clone());
+        for &index in policies {
+            pass.apply(&self.policies[index], self.opt_out, &self.rows);
+        }
+        pass
+    }
+
+    /// Applies policies until a further pass would change nothing, so that the result does not
+    /// depend on whether the API server happens to call the webhook again.
+    fn settle(&self, start: &Draft<'a>, takes: fn(&Policy) -> bool) -> (Draft<'a>, Vec<Step<'a>>) {
+        // A label that one policy adds can make another match. Starting over with both keeps
+        // their priorities. The set only grows, so this ends.
+        let mut applied = self.matching(start, takes);
+        let (mut pass, still_matching) = loop {
+            let pass = self.pass(start, &applied);
+            if !pass.added_label {
+                break (pass, None);
+            }
+            let matching = self.matching(&pass.draft, takes);
+            if matching.iter().all(|index| applied.contains(index)) {
+                break (pass, (matching != applied).then_some(matching));
+            }
+            applied.extend(matching);
+            applied.sort_unstable();
+            applied.dedup();
+        };
+
+        // A policy that has stopped matching no longer holds others back, and a replaced node
+        // selector may no longer contradict what was skipped for it.
+        let mut is_unsettled = still_matching.is_some() || pass.replaced_selector;
+        let matching = still_matching.unwrap_or(applied);
+        for _ in 1..MAX_PASSES {
+            if !is_unsettled {
+                break;
+            }
+            let next = self.pass(&pass.draft, &matching);
+            is_unsettled = next.replaced_selector;
+            pass.absorb(next);
+        }
+        (pass.draft, pass.steps)
+    }
+}
+
+#[cfg(test)]
+mod tests;

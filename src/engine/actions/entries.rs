@@ -1,0 +1,74 @@
+//! `labels`, `annotations`, `nodeSelector` and `protect`: entries in the pod's string maps.
+
+use super::{Item, Pass, Reason, Turn};
+use crate::engine::draft::{Draft, Overlay};
+use crate::pod::{Pairs, Requirement};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Map {
+    Labels,
+    Annotations,
+    NodeSelector,
+}
+
+impl Map {
+    fn of<'d, 'a>(self, draft: &'d mut Draft<'a>) -> &'d mut Overlay<'a> {
+        match self {
+            Self::Labels => &mut draft.labels,
+            Self::Annotations => &mut draft.annotations,
+            Self::NodeSelector => &mut draft.node_selector,
+        }
+    }
+}
+
+pub fn apply<'a>(turn: &mut Turn<'a, '_>, map: Map, entries: &'a Pairs<'a>) {
+    for (key, value) in entries.iter() {
+        let outcome = check(turn.pass, map, (key, value), turn.policy.overwrite);
+        let pass = &mut *turn.pass;
+        if matches!(outcome, Ok(()) | Err(Reason::AlreadySet)) {
+            pass.decided_keys.push((map, key));
+        }
+        if outcome.is_ok() {
+            let overlay = map.of(&mut pass.draft);
+            pass.added_label |= map == Map::Labels;
+            pass.replaced_selector |= map == Map::NodeSelector && overlay.get(key).is_some();
+            overlay.insert(key, value.into());
+        }
+        let item = match map {
+            Map::Labels => Item::Label(key, value),
+            Map::Annotations => Item::Annotation(key, value),
+            Map::NodeSelector => Item::NodeSelector(key, value),
+        };
+        turn.record(item, outcome);
+    }
+}
+
+/// Whether the entry can be set.
+pub fn check(
+    pass: &mut Pass<'_>,
+    map: Map,
+    (key, value): (&str, &str),
+    overwrite: bool,
+) -> Result<(), Reason> {
+    let pod = pass.draft.pod;
+    match map.of(&mut pass.draft).get(key) {
+        Some(current) if current == value => Err(Reason::AlreadySet),
+        Some(_) if pass.decided_keys.contains(&(map, key)) => Err(Reason::EarlierPolicy),
+        // The pod's controller may select on any label.
+        Some(_) if !overwrite || map == Map::Labels => Err(Reason::OwnValue),
+        // The API server refuses a selector that conflicts with the runtime class's.
+        Some(_) if map == Map::NodeSelector && pod.spec.runtime_class_name.is_some() => {
+            Err(Reason::RuntimeClass)
+        }
+        _ => match map {
+            // The API server would merge the label into the pod's own rule, and may then refuse it.
+            Map::Labels if pod.places_itself_by_label(key) => Err(Reason::LabelInUse),
+            Map::NodeSelector
+                if !pass.draft.allows(&[Requirement::equals((key, value))], Some(key)) =>
+            {
+                Err(Reason::Contradiction)
+            }
+            _ => Ok(()),
+        },
+    }
+}

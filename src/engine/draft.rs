@@ -1,0 +1,143 @@
+//! A pod together with the edits made so far. Every read sees both.
+
+use crate::pod::{
+    Affinity, Amount, NodeTerm, Owner, Pairs, Pod, Preference, Requirement, Text, Toleration,
+    items, satisfiable,
+};
+use crate::policy::{BinPack, Candidate};
+use crate::quantity::{Quantity, Resource};
+
+#[derive(Clone, Debug)]
+pub struct Draft<'a> {
+    pub namespace: &'a str,
+    pub pod: &'a Pod<'a>,
+    pub labels: Overlay<'a>,
+    pub annotations: Overlay<'a>,
+    pub node_selector: Overlay<'a>,
+    pub tolerations: Vec<&'a Toleration<'a>>,
+    /// To be added to every non-empty required term that lacks them.
+    pub required: Vec<&'a Requirement<'a>>,
+    pub preferred: Vec<&'a Preference<'a>>,
+    pub packing: Vec<&'a BinPack>,
+    /// The labels to count pods by, and the most on one node.
+    pub pods_per_node: Option<(&'a Pairs<'a>, i32)>,
+    /// New requests by container, in the order of [`Pod::all_containers`], and by resource.
+    pub requests: Vec<[Option<Quantity>; Resource::ALL.len()]>,
+}
+
+/// A string map of the pod's, and the entries set on top of it.
+#[derive(Clone, Debug)]
+pub struct Overlay<'a> {
+    pub own: Option<&'a Pairs<'a>>,
+    pub set: Vec<(&'a str, Text<'a>)>,
+}
+
+impl<'a> Overlay<'a> {
+    fn over(own: Option<&'a Pairs<'a>>) -> Self {
+        Self { own, set: Vec::new() }
+    }
+
+    fn edited(&self, key: &str) -> Option<&str> {
+        self.set.iter().find(|(k, _)| *k == key).map(|(_, value)| &**value)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.edited(key).or_else(|| self.own?.get(key))
+    }
+
+    pub fn insert(&mut self, key: &'a str, value: Text<'a>) {
+        self.set.retain(|(k, _)| *k != key);
+        if self.own.and_then(|own| own.get(key)) != Some(&value) {
+            self.set.push((key, value));
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let own = self.own.into_iter().flat_map(Pairs::iter);
+        let kept = own.filter(|(key, _)| self.edited(key).is_none());
+        kept.chain(self.set.iter().map(|(key, value)| (*key, &**value)))
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(namespace: &'a str, pod: &'a Pod<'a>) -> Self {
+        Self {
+            namespace,
+            pod,
+            labels: Overlay::over(pod.labels()),
+            annotations: Overlay::over(pod.annotations()),
+            node_selector: Overlay::over(pod.spec.node_selector.as_ref()),
+            tolerations: Vec::new(),
+            required: Vec::new(),
+            preferred: Vec::new(),
+            packing: Vec::new(),
+            pods_per_node: None,
+            requests: vec![[None; 2]; pod.all_containers().count()],
+        }
+    }
+
+    pub fn own_affinity(&self) -> Option<&'a Affinity<'a>> {
+        self.pod.spec.affinity.as_ref()
+    }
+
+    pub fn own_required_terms(&self) -> Option<&'a [NodeTerm<'a>]> {
+        self.own_affinity()?.required_node_terms()
+    }
+
+    pub fn all_tolerations(&self) -> impl Iterator<Item = &Toleration<'a>> {
+        items(&self.pod.spec.tolerations).iter().chain(self.tolerations.iter().copied())
+    }
+
+    pub fn all_preferences(&self) -> impl Iterator<Item = &Preference<'a>> {
+        let own = self.own_affinity().into_iter().flat_map(Affinity::node_preferences);
+        own.chain(self.preferred.iter().copied())
+    }
+
+    /// Every container's request, in the order of [`Pod::all_containers`].
+    pub fn all_requests(&self, resource: Resource) -> impl Iterator<Item = Amount> {
+        let containers = self.pod.all_containers().zip(&self.requests);
+        containers.map(move |(container, edits)| match edits[resource as usize] {
+            Some(edited) => Ok(Some(edited)),
+            None => container.request(resource),
+        })
+    }
+
+    pub fn already_requires(&self, requirement: &Requirement<'_>) -> bool {
+        let has_it =
+            |term: &NodeTerm<'_>| term.is_empty() || term.expressions().contains(requirement);
+        self.required.contains(&requirement)
+            || self.own_required_terms().is_some_and(|terms| terms.iter().all(has_it))
+    }
+
+    /// Whether some node could still take the pod if it had to meet `extra` as well, in place of
+    /// the node selector's entry for `replacing`.
+    pub fn allows(&self, extra: &[Requirement<'_>], replacing: Option<&str>) -> bool {
+        let selector = self.node_selector.iter().filter(|(key, _)| Some(*key) != replacing);
+        let selector: Vec<_> = selector.map(Requirement::equals).collect();
+        let can_meet = |term: &[Requirement<'_>]| {
+            satisfiable(
+                term.iter().chain(&selector).chain(self.required.iter().copied()).chain(extra),
+            )
+        };
+        match self.own_required_terms() {
+            Some(terms) => {
+                terms.iter().any(|term| !term.is_empty() && can_meet(term.expressions()))
+            }
+            None => can_meet(&[]),
+        }
+    }
+}
+
+impl Candidate for Draft<'_> {
+    fn namespace(&self) -> &str {
+        self.namespace
+    }
+
+    fn owners(&self) -> &[Owner<'_>] {
+        self.pod.owners()
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
+}

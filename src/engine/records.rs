@@ -1,0 +1,85 @@
+//! The annotations in which a changed pod says why.
+//!
+//! They are written for people and never decide anything, because people copy them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::draft::Draft;
+use super::step::Step;
+use crate::names;
+use crate::quantity::Resource;
+
+/// Records the applied steps. Returns false if the pod's annotations would then be refused.
+pub fn write_changes(draft: &mut Draft<'_>, steps: &[Step<'_>]) -> bool {
+    if !steps.iter().any(Step::is_applied) {
+        return true;
+    }
+    let policies = policy_names(draft, steps);
+    draft.annotations.insert(names::POLICIES, policies.into());
+    if let Some(requests) = original_requests(draft) {
+        draft.annotations.insert(names::ORIGINAL_REQUESTS, requests.into());
+    }
+    fits(draft)
+}
+
+/// Records what shadow policies would do, unless there is no room for it.
+pub fn write_shadow(draft: &mut Draft<'_>, steps: &[Step<'_>]) {
+    let mut changes: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+    for step in steps.iter().filter(|step| step.is_applied()) {
+        let actions = changes.entry(&step.policy.name).or_default();
+        actions.entry(step.action.name()).or_default().push(step.to_string());
+    }
+    // A copied annotation is corrected, but an empty one is not added.
+    if changes.is_empty() && draft.annotations.get(names::SHADOW).is_none() {
+        return;
+    }
+    let without = draft.annotations.clone();
+    draft.annotations.insert(names::SHADOW, json(&changes).into());
+    if !fits(draft) {
+        draft.annotations = without;
+    }
+}
+
+fn fits(draft: &Draft<'_>) -> bool {
+    let bytes = draft.annotations.iter().map(|(key, value)| key.len() + value.len());
+    bytes.sum::<usize>() <= names::MAX_ANNOTATION_BYTES
+}
+
+/// When another webhook's change brings a pod back, the policies of the first call stay listed.
+fn policy_names(draft: &Draft<'_>, steps: &[Step<'_>]) -> String {
+    let listed = draft.annotations.get(names::POLICIES).unwrap_or_default();
+    let counts = |step: &&Step<'_>| {
+        step.is_applied() || listed.split(',').any(|name| name == step.policy.name)
+    };
+    let mut names: Vec<_> =
+        steps.iter().filter(counts).map(|step| step.policy.name.as_str()).collect();
+    names.dedup();
+    names.join(",")
+}
+
+/// By container and resource; `null` where there was no request. Entries from an earlier call stay.
+fn original_requests(draft: &Draft<'_>) -> Option<String> {
+    type Requests<'a> = BTreeMap<&'a str, BTreeMap<&'a str, Option<&'a str>>>;
+
+    draft.requests.iter().flatten().find(|edit| edit.is_some())?;
+    let earlier = draft.annotations.get(names::ORIGINAL_REQUESTS);
+    let mut earlier: Requests<'_> =
+        earlier.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let mut originals = Requests::new();
+    for (container, edits) in draft.pod.all_containers().zip(&draft.requests) {
+        let mut asked = earlier.remove(&*container.name).unwrap_or_default();
+        for resource in Resource::ALL.into_iter().filter(|r| edits[*r as usize].is_some()) {
+            asked.insert(resource.name(), container.request_text(resource));
+        }
+        if !asked.is_empty() {
+            originals.insert(&container.name, asked);
+        }
+    }
+    Some(json(&originals))
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("maps with string keys always serialise")
+}

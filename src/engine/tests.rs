@@ -1,0 +1,76 @@
+//! Each test states a rule by example. Every example is also checked for a quiet second pass.
+
+mod matching;
+mod placement;
+mod sizing;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::policy::from_specs;
+use crate::source::Source;
+
+struct Outcome {
+    before: Value,
+    pod: Value,
+    skipped: Vec<Reason>,
+}
+
+impl Outcome {
+    fn annotation(&self, key: &str) -> &Value {
+        &self.pod["metadata"]["annotations"][key]
+    }
+
+    #[track_caller]
+    fn assert_untouched(&self, reason: Reason) {
+        assert_eq!(self.pod, self.before);
+        assert!(self.skipped.contains(&reason), "{:?}", self.skipped);
+    }
+}
+
+fn yaml(text: &str) -> Value {
+    crate::yaml::read_manifests(&Source::new("test.yaml", text)).unwrap().remove(0)
+}
+
+/// A pod of the Job `report-29453760` in `team`, with these fields merged in.
+fn job_pod(fields: &str) -> Value {
+    let mut pod = json!({
+        "metadata": {
+            "namespace": "team",
+            "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": "report-29453760"}],
+        },
+        "spec": {"containers": [{"name": "app"}]},
+    });
+    json_patch::merge(&mut pod, &yaml(fields));
+    pod
+}
+
+fn run(specs: &[&str], fields: &str) -> Outcome {
+    run_with_rows(specs, "", job_pod(fields))
+}
+
+#[track_caller]
+fn run_with_rows(specs: &[&str], rows: &str, before: Value) -> Outcome {
+    let table =
+        Source::new("usage.csv", format!("namespace,workload,container,cpu,memory\n{rows}"));
+    let table = UsageTable::parse(&table).unwrap();
+    assert_eq!(table.rejected_rows, 0);
+    let snapshot = Snapshot::new(from_specs(specs).unwrap(), table.table, "jobpack-system");
+    let pass = |before: &Value| {
+        let view = Pod::deserialize(before).unwrap();
+        let decision = decide(&snapshot, view.namespace().unwrap(), &view);
+        let mut pod = before.clone();
+        if let Some(patch) = &decision.patch {
+            json_patch::patch(
+                &mut pod,
+                &serde_json::from_slice::<json_patch::Patch>(patch).unwrap(),
+            )
+            .unwrap();
+        }
+        (pod, decision.steps.iter().filter_map(|step| step.skipped).collect())
+    };
+    let (pod, skipped) = pass(&before);
+    assert_eq!(pass(&pod).0, pod, "the second pass changed the pod");
+    Outcome { before, pod, skipped }
+}
