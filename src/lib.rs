@@ -1,8 +1,10 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
 
+mod derive;
 mod diagnostic;
 mod engine;
 mod identity;
+mod manifest;
 mod names;
 mod pod;
 mod policy;

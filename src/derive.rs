@@ -1,0 +1,146 @@
+//! Derives the pods that a Kubernetes object would create, as the webhook would meet them.
+//!
+//! This works on plain JSON, so that fields unknown to jobpack carry over.
+
+mod argo;
+mod controllers;
+mod defaults;
+
+use serde_json::{Map, Value, json};
+
+/// Stands in for the five random characters that follow a `generateName`.
+const GENERATED_SUFFIX: &str = "xxxxx";
+/// Stand in for the Unix time of a CronJob's run, and of a CronWorkflow's.
+const SCHEDULED_MINUTE: &str = "29453760";
+const SCHEDULED_SECOND: &str = "1767225600";
+/// Stands in for an owner's uid, which exists only once the owner does.
+const PLACEHOLDER_UID: &str = "00000000-0000-0000-0000-000000000000";
+
+/// A pod that an object would create.
+#[derive(Debug)]
+pub struct Derived {
+    pub pod: Value,
+    /// The Argo template that it runs. Such a pod is approximate.
+    pub template: Option<String>,
+    /// A JSON pointer to the part of the object that the pod's fields come from.
+    pub origin: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoPods {
+    #[error("it creates no pods")]
+    OtherKind,
+    #[error("none of its own templates runs a pod; preview the template that it refers to")]
+    NoTemplates,
+    #[error("it has no pod template at `{}`", .0[1..].replace('/', "."))]
+    Malformed(&'static str),
+}
+
+pub fn pods(object: &Value) -> Result<Vec<Derived>, NoPods> {
+    let api_version = object["apiVersion"].as_str().unwrap_or_default();
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let mut derived = match (group, kind(object)) {
+        ("", "Pod") => vec![Derived { pod: object.clone(), template: None, origin: String::new() }],
+        ("batch" | "", "Job") => vec![controllers::job(object)?],
+        ("batch" | "", "CronJob") => vec![controllers::cron_job(object)?],
+        ("apps" | "", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") => {
+            vec![controllers::replicated(object)?]
+        }
+        (
+            "argoproj.io" | "",
+            "Workflow" | "CronWorkflow" | "WorkflowTemplate" | "ClusterWorkflowTemplate",
+        ) => argo::pods(object)?,
+        _ => return Err(NoPods::OtherKind),
+    };
+    for Derived { pod, .. } in &mut derived {
+        if let Some(namespace) = namespace(object) {
+            set(pod, &["metadata", "namespace"], namespace);
+        }
+        defaults::fill(pod);
+    }
+    Ok(derived)
+}
+
+/// Whether a name holds a part that was made up here, and so will not recur in a real pod.
+pub fn has_stand_in(name: &str) -> bool {
+    name.split(['-', '/'])
+        .any(|part| [GENERATED_SUFFIX, SCHEDULED_MINUTE, SCHEDULED_SECOND].contains(&part))
+}
+
+pub fn kind(object: &Value) -> &str {
+    object["kind"].as_str().unwrap_or_default()
+}
+
+pub fn namespace(object: &Value) -> Option<&str> {
+    object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+}
+
+/// The object's name, or one of the names that it could be given.
+pub fn name(object: &Value) -> String {
+    let metadata = &object["metadata"];
+    match (metadata["name"].as_str(), metadata["generateName"].as_str()) {
+        (Some(name), _) if !name.is_empty() => name.to_owned(),
+        (_, Some(prefix)) => {
+            format!("{}{GENERATED_SUFFIX}", &prefix[..prefix.floor_char_boundary(58)])
+        }
+        _ => "unnamed".to_owned(),
+    }
+}
+
+fn owner_references(api_version: &str, kind: &str, name: &str, uid: &str) -> Value {
+    json!([{
+        "apiVersion": api_version,
+        "kind": kind,
+        "name": name,
+        "uid": uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
+    }])
+}
+
+/// The value at a path, made on the way if need be. `None` if something other than a map is in
+/// the way, which is left for the pod view to report.
+fn entry<'a>(value: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
+    path.iter().try_fold(value, |value, key| {
+        if value.is_null() {
+            *value = Map::new().into();
+        }
+        Some(value.as_object_mut()?.entry(*key).or_insert(Value::Null))
+    })
+}
+
+pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
+    if let Some(entry) = entry(value, path) {
+        *entry = new.into();
+    }
+}
+
+fn set_if_absent(value: &mut Value, path: &[&str], new: impl Into<Value>) {
+    if let Some(entry) = entry(value, path).filter(|entry| entry.is_null() || *entry == "") {
+        *entry = new.into();
+    }
+}
+
+fn push(value: &mut Value, path: &[&str], item: Value) {
+    set_if_absent(value, path, json!([]));
+    if let Some(Value::Array(list)) = entry(value, path) {
+        list.push(item);
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn each_mut<'a>(
+    value: &'a mut Value,
+    pointer: &str,
+) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    value.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+fn each_container(pod: &mut Value, mut visit: impl FnMut(&mut Value)) {
+    for list in ["/spec/initContainers", "/spec/containers"] {
+        each_mut(pod, list).for_each(&mut visit);
+    }
+}

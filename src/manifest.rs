@@ -1,0 +1,117 @@
+//! The objects in a file of manifests: YAML or JSON, one document or many, in lists or not.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use crate::derive::{self, Derived};
+use crate::diagnostic::Diagnostic;
+use crate::pod::Pod;
+use crate::source::{Site, Source};
+use crate::yaml;
+
+#[derive(Debug)]
+pub struct Manifest {
+    pub object: Value,
+    source: Arc<Source>,
+    document: usize,
+    /// Where the document starts, for a stream of JSON documents, which is not YAML.
+    offset: usize,
+    /// A JSON pointer to the object within its document.
+    pointer: String,
+}
+
+pub fn read(source: &Arc<Source>) -> Result<Vec<Manifest>, Diagnostic> {
+    let documents = match json_stream(&source.text) {
+        Some(documents) => documents,
+        None => yaml::read_manifests(source)?.into_iter().map(|object| (0, object)).collect(),
+    };
+    let mut manifests = Vec::new();
+    for (document, (offset, object)) in documents.into_iter().enumerate() {
+        let (source, pointer) = (Arc::clone(source), String::new());
+        Manifest { object, source, document, offset, pointer }.unpack_into(&mut manifests);
+    }
+    Ok(manifests)
+}
+
+fn json_stream(text: &str) -> Option<Vec<(usize, Value)>> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter();
+    let mut documents = Vec::new();
+    loop {
+        let offset = text.len() - text[stream.byte_offset()..].trim_start().len();
+        match stream.next() {
+            Some(document) => documents.push((offset, document.ok()?)),
+            None => return Some(documents),
+        }
+    }
+}
+
+impl Manifest {
+    fn unpack_into(mut self, manifests: &mut Vec<Self>) {
+        let item_kind = derive::kind(&self.object).strip_suffix("List").map(str::to_owned);
+        let at = if item_kind.is_some() { "/items" } else { "" };
+        let api_version = self.object["apiVersion"].clone();
+        let Some(Value::Array(items)) = self.object.pointer_mut(at) else {
+            return manifests.push(self);
+        };
+        for (index, mut item) in std::mem::take(items).into_iter().enumerate() {
+            // The items of a PodList or JobList do not repeat their kind.
+            if let Some(kind) =
+                item_kind.as_deref().filter(|kind| !kind.is_empty() && item["kind"].is_null())
+            {
+                derive::set(&mut item, &["kind"], kind);
+                derive::set(&mut item, &["apiVersion"], api_version.clone());
+            }
+            self.part(&format!("{at}/{index}"), item).unpack_into(manifests);
+        }
+    }
+
+    /// An object that stands within this one, at `pointer`.
+    pub fn part(&self, pointer: &str, object: Value) -> Self {
+        Self {
+            object,
+            source: Arc::clone(&self.source),
+            pointer: format!("{}{pointer}", self.pointer),
+            ..*self
+        }
+    }
+
+    /// Where the value at `pointer` was written. This parses the source again, so it is for errors.
+    pub fn site(&self, pointer: &str) -> Site {
+        let found =
+            yaml::locate(&self.source, self.document, &format!("{}{pointer}", self.pointer));
+        self.source.site(found.unwrap_or(self.offset..self.offset))
+    }
+
+    /// The view of a pod that was derived from this object, or the field that prevents it.
+    pub fn view<'a>(&self, derived: &'a Derived) -> Result<Pod<'a>, Diagnostic> {
+        self.deserialize(&derived.pod, &derived.origin)
+    }
+
+    /// Reads `value`, which comes from the part of this object at `origin`.
+    pub fn deserialize<'a, T: Deserialize<'a>>(
+        &self,
+        value: &'a Value,
+        origin: &str,
+    ) -> Result<T, Diagnostic> {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let steps = error.path().iter().map(|segment| match segment {
+                Segment::Seq { index } => format!("/{index}"),
+                other => format!("/{}", other.to_string().replace('~', "~0").replace('/', "~1")),
+            });
+            let problem = error.inner().to_string();
+            let cure = match problem.split_once(", expected ") {
+                Some((_, "a string")) => {
+                    "put the value in quotes, as kubectl also demands".to_owned()
+                }
+                Some((_, "a sequence")) => "make it a list, with `- ` before each item".to_owned(),
+                Some((_, expected)) => format!("write {expected}"),
+                None => "`kubectl explain pod` lists the fields of a pod".to_owned(),
+            };
+            let site = self.site(&steps.fold(origin.to_owned(), |pointer, step| pointer + &step));
+            Diagnostic::error(format!("{}: {problem}", error.path())).at(site).cure(cure)
+        })
+    }
+}
