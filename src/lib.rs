@@ -1,5 +1,6 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
 
+mod admission;
 mod derive;
 mod diagnostic;
 mod engine;
