@@ -1,6 +1,30 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
+//!
+//! ```text
+//! policy files ─┐
+//! usage table ──┴─► Snapshot ─┐
+//!                             ├─► engine ─► decision ─► JSON Patch, explanation, metrics
+//! review or manifest ─► pod ──┘
+//! ```
+//!
+//! Only `cli`, `server` and `source` do I/O. The rest is pure, so `serve`, `preview`, the tests and
+//! the benchmarks all get their answers from the same code.
+//!
+//! ```
+//! use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
+//!
+//! let policy = "{apiVersion: jobpack.dev/v1, kind: Policy, metadata: {name: a}, spec: {protect: {}}}";
+//! let snapshot = Snapshot::new(
+//!     PolicySet::parse(&[Source::new("a.yaml", policy)]).expect("a valid policy"),
+//!     UsageTable::default(),
+//!     "jobpack-system",
+//! );
+//! let answer = admission::answer(&snapshot, b"not a review");
+//! assert!(String::from_utf8_lossy(&answer.body).contains(r#""allowed":true"#));
+//! ```
 
-mod admission;
+pub mod admission;
+pub mod cli;
 mod derive;
 mod diagnostic;
 mod engine;
@@ -10,6 +34,13 @@ mod names;
 mod pod;
 mod policy;
 mod quantity;
+pub mod server;
 mod source;
 mod usage;
 mod yaml;
+
+pub use crate::diagnostic::Diagnostic;
+pub use crate::engine::Snapshot;
+pub use crate::policy::PolicySet;
+pub use crate::source::Source;
+pub use crate::usage::{LoadedTable, UsageTable};

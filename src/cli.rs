@@ -1,0 +1,84 @@
+//! The command line. There is one module for each command.
+
+mod check;
+mod config;
+mod preview;
+mod serve;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::diagnostic::Diagnostic;
+use crate::policy;
+
+/// Packs, protects, steers and right-sizes Job and Argo Workflow pods
+#[derive(Debug, Parser)]
+#[command(version, after_help = "Exit status: 0 fine, 1 findings or invalid input, 2 wrong call.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run the admission webhook
+    #[command(after_help = "Example:\n  jobpack serve --policies policies --usage usage.csv")]
+    Serve(serve::Args),
+    /// Show what would change in the pods of some manifests, and why
+    #[command(after_help = "Example:\n  kubectl get cronjob nightly -o yaml | jobpack preview -")]
+    Preview(preview::Args),
+    /// Validate the policies and the usage table, and warn of what is unwise
+    #[command(
+        after_help = "Example:\n  jobpack check --policies policies --usage usage.csv --strict"
+    )]
+    Check(check::Args),
+    /// Print the JSON Schema of a policy, for editors
+    #[command(after_help = "Example:\n  jobpack schema > policy.schema.json")]
+    Schema,
+}
+
+/// How a command ended, once it has said all that it has to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verdict {
+    Fine,
+    Findings,
+}
+
+/// Runs the command that the process was called with.
+pub fn run() -> ExitCode {
+    let verdict = match Cli::parse().command {
+        Command::Serve(args) => args.run(),
+        Command::Preview(args) => args.run(),
+        Command::Check(args) => args.run(),
+        Command::Schema => print_schema(),
+    };
+    match verdict {
+        Ok(Verdict::Fine) => return ExitCode::SUCCESS,
+        Ok(Verdict::Findings) => {}
+        // The reader has seen enough, as with `| head`.
+        Err(error) if is_broken_pipe(&error) => return ExitCode::SUCCESS,
+        Err(error) => tell(&Diagnostic::error(format!("{error:#}"))),
+    }
+    ExitCode::FAILURE
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn print_schema() -> anyhow::Result<Verdict> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&policy::json_schema())?)?;
+    Ok(Verdict::Fine)
+}
+
+fn tell(diagnostic: &Diagnostic) {
+    say(format_args!("{}\n", diagnostic.render()));
+}
+
+/// Writes a message to standard error, without colours unless that is a terminal.
+fn say(message: impl std::fmt::Display) {
+    // If standard error is closed, there is nowhere left to report that.
+    let _ = writeln!(anstream::stderr(), "{message}");
+}

@@ -1,0 +1,5 @@
+//! The `jobpack` command.
+
+fn main() -> std::process::ExitCode {
+    jobpack::cli::run()
+}

@@ -1,0 +1,66 @@
+//! Structured logs on standard error. They never delay a review and never quote one.
+
+use std::io::{self, IsTerminal};
+
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+
+use crate::admission::Event;
+
+/// More than a burst's worth of reviews, in little more than a megabyte.
+const MAX_WAITING_LINES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Text on a terminal, else JSON
+    Auto,
+    Text,
+    Json,
+}
+
+/// Flushes the log when dropped.
+pub struct Log {
+    _worker: WorkerGuard,
+    pub dropped: ErrorCounter,
+}
+
+pub fn start(format: Format, level: LevelFilter) -> Log {
+    let (writer, worker) = NonBlockingBuilder::default()
+        .lossy(true)
+        .buffered_lines_limit(MAX_WAITING_LINES)
+        .finish(io::BufWriter::new(io::stderr()));
+    let dropped = writer.error_counter();
+    let colours = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
+    let logs =
+        tracing_subscriber::fmt().with_writer(writer).with_target(false).with_max_level(level);
+    if format == Format::Text || format == Format::Auto && io::stderr().is_terminal() {
+        logs.with_ansi(colours).init();
+    } else {
+        logs.json().flatten_event(true).init();
+    }
+    // A panic's message can quote the data that caused it.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(location = panic.location().map(tracing::field::display), "Panicked");
+    }));
+    Log { _worker: worker, dropped }
+}
+
+pub fn review(event: &Event<'_>) {
+    let [outcome, reason] = event.labels();
+    match *event {
+        Event::Decided { uid, namespace, pod, is_dry_run: dry_run, decision } => {
+            let pod = pod.display_name();
+            if decision.patch.is_some() {
+                tracing::info!(uid, namespace, pod, dry_run, "Patched");
+            } else {
+                tracing::debug!(uid, namespace, pod, dry_run, outcome, reason, "Allowed unchanged");
+            }
+        }
+        Event::Failed { uid, failure } => {
+            tracing::error!(uid, reason, error = %failure, "Allowed unpatched")
+        }
+        Event::Explained | Event::Passed(_) => {
+            tracing::debug!(outcome, reason, "Allowed unchanged")
+        }
+    }
+}
