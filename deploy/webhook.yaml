@@ -1,0 +1,55 @@
+# Registers jobpack with the API server. Before you apply it, add the `caBundle` of the server's
+# certificate to both entries; certs/README.md shows how.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: jobpack
+  labels:
+    app.kubernetes.io/name: jobpack
+webhooks:
+  - name: pods.jobpack.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: jobpack, namespace: jobpack-system, path: /mutate, port: 443}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, kube-public, kube-node-lease, jobpack-system]
+    # While jobpack is away, pods are created unpatched, each at most this much later.
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: None
+    # So that containers which a later webhook injects are sized too.
+    reinvocationPolicy: IfNeeded
+
+  # A dry run of a Job or CronJob creates no pod. This entry answers it with warnings that say what
+  # its pods will get. Real writes never reach jobpack.
+  - name: dry-runs.jobpack.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: jobpack, namespace: jobpack-system, path: /mutate, port: 443}
+    rules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs, cronjobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: dry-run-only
+        expression: has(request.dryRun) && request.dryRun
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, kube-public, kube-node-lease, jobpack-system]
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
