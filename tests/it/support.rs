@@ -1,0 +1,93 @@
+//! What the tests run on: the jobpack binary, and a real control plane.
+
+mod binaries;
+pub mod cluster;
+pub mod command;
+mod kubelet;
+pub mod pki;
+pub mod process;
+pub mod webhook;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+/// Long enough for a loaded machine. Nothing is asserted about how long anything takes.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The files of a folder of the repository that have this extension, in order.
+pub fn files_in(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(in_repository(folder)).unwrap();
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    files.sort();
+    files
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+pub fn yaml_documents(path: &Path) -> Vec<Value> {
+    serde_saphyr::from_str_multiple(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn policy(name: &str, spec: &Value) -> Value {
+    json!({"apiVersion": "jobpack.dev/v1", "kind": "Policy", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A pod of the Job `report`, with `fields` merged in.
+pub fn job_pod(fields: &Value) -> Value {
+    let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "report", "uid": "1"});
+    let mut pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "report-", "ownerReferences": [owner]},
+        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
+    });
+    json_patch::merge(&mut pod, fields);
+    pod
+}
+
+pub fn review_of(namespace: &str, pod: &Value) -> Value {
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "review-1",
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "operation": "CREATE",
+        "namespace": namespace,
+        "object": pod,
+    }})
+}
+
+/// The pod after the patch in an answer, or `None` if there is no patch.
+pub fn patched(pod: &Value, answer: &Value) -> Option<Value> {
+    assert_eq!(answer["response"]["allowed"], true, "{answer}");
+    let patch = BASE64_STANDARD.decode(answer["response"]["patch"].as_str()?).unwrap();
+    let mut pod = pod.clone();
+    json_patch::patch(&mut pod, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
+        .unwrap();
+    Some(pod)
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}

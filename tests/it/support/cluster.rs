@@ -1,0 +1,260 @@
+//! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
+
+use std::net::TcpListener;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use reqwest::Method;
+use reqwest::blocking::Client;
+use serde_json::{Value, json};
+
+use super::binaries::program;
+use super::command::{Finished, finish};
+use super::kubelet::Kubelet;
+use super::pki::{Pki, client_trusting};
+use super::process::{Process, Scratch};
+use super::webhook::Webhook;
+use super::{in_repository, job_pod, list, wait_for, yaml_documents};
+
+const TOKEN: &str = "test-admin";
+/// Without the node lifecycle controller, Node objects stay ready with no kubelet to renew them.
+const CONTROLLERS: &str = "job-controller,cronjob-controller,deployment-controller,replicaset-controller,\
+    serviceaccount-controller";
+const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+
+/// A client of the API server.
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+    url: String,
+}
+
+impl Api {
+    /// The error is the API server's own message.
+    pub fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
+        let content_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(TOKEN);
+        let response = request
+            .header("content-type", content_type)
+            .body(body)
+            .send()
+            .map_err(|e| e.to_string())?;
+        let (status, text) = (response.status(), response.text().map_err(|e| e.to_string())?);
+        if !status.is_success() {
+            return Err(format!("{status} for {path}: {text}"));
+        }
+        Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    pub fn get(&self, path: &str) -> Result<Value, String> {
+        self.send(Method::GET, path, &Value::Null)
+    }
+
+    pub fn create(&self, path: &str, object: &Value) -> Result<Value, String> {
+        self.send(Method::POST, path, object)
+    }
+
+    pub fn patch(&self, path: &str, patch: &Value) -> Result<Value, String> {
+        self.send(Method::PATCH, path, patch)
+    }
+
+    pub fn create_pod(&self, namespace: &str, pod: &Value) -> Result<Value, String> {
+        self.create(&format!("/api/v1/namespaces/{namespace}/pods"), pod)
+    }
+
+    pub fn dry_run_pod(&self, namespace: &str, pod: &Value) -> Result<Value, String> {
+        self.create(&format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
+    }
+}
+
+pub struct Cluster {
+    pub api: Api,
+    kubeconfig: String,
+    // Fields are dropped in this order: the processes before their folder, and the turn last.
+    _kubelet: Kubelet,
+    _processes: Vec<Process>,
+    pub scratch: Scratch,
+    _turn: MutexGuard<'static, ()>,
+}
+
+fn free_ports() -> [u16; 3] {
+    [(); 3]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|held| held.local_addr().unwrap().port())
+}
+
+impl Cluster {
+    /// Waits for its turn: one control plane is all that a small machine runs well.
+    pub fn start() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let scratch = Scratch::new();
+        let pki = Pki::new(&scratch);
+        let start = |name: &str, flags: &[(&str, &str)]| {
+            let flags = flags.iter().map(|(flag, value)| format!("--{flag}={value}"));
+            Process::start(name, program(name).current_dir(scratch.path()).args(flags), &scratch)
+        };
+
+        let [etcd_port, peer_port, api_port] = free_ports();
+        let [etcd_url, peer_url] =
+            [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut processes = vec![
+            start(
+                "etcd",
+                &[
+                    ("data-dir", "etcd-data"),
+                    ("listen-client-urls", &etcd_url),
+                    ("advertise-client-urls", &etcd_url),
+                    ("listen-peer-urls", &peer_url),
+                    ("initial-advertise-peer-urls", &peer_url),
+                    ("initial-cluster", &format!("default={peer_url}")),
+                    ("unsafe-no-fsync", "true"),
+                ],
+            ),
+            start(
+                "kube-apiserver",
+                &[
+                    ("etcd-servers", &etcd_url),
+                    ("bind-address", "127.0.0.1"),
+                    ("advertise-address", "127.0.0.1"),
+                    ("endpoint-reconciler-type", "none"),
+                    ("secure-port", &api_port.to_string()),
+                    ("tls-cert-file", &pki.certificate_file),
+                    ("tls-private-key-file", &pki.key_file),
+                    (
+                        "token-auth-file",
+                        &scratch
+                            .write("tokens.csv", format!("{TOKEN},admin,admin,system:masters\n")),
+                    ),
+                    ("authorization-mode", "RBAC"),
+                    ("service-account-issuer", "https://kubernetes.default.svc"),
+                    ("service-account-key-file", &pki.certificate_file),
+                    ("service-account-signing-key-file", &pki.key_file),
+                    ("service-cluster-ip-range", "10.0.0.0/24"),
+                    // It taints new nodes as not ready, and only the lifecycle controller lifts that.
+                    ("disable-admission-plugins", "TaintNodesByCondition"),
+                ],
+            ),
+        ];
+        let client = client_trusting(&pki.ca_pem).build().unwrap();
+        let api = Api { client, url: format!("https://127.0.0.1:{api_port}") };
+        wait_for("the API server", || {
+            processes.iter_mut().for_each(Process::assert_running);
+            api.get("/readyz").ok()
+        });
+
+        let kubeconfig =
+            scratch.write("kubeconfig", kubeconfig(&api.url, &pki.ca_file).to_string());
+        let common = [
+            ("kubeconfig", kubeconfig.as_str()),
+            ("leader-elect", "false"),
+            ("secure-port", "0"),
+            ("kube-api-qps", "500"),
+            ("kube-api-burst", "500"),
+        ];
+        processes.push(start(
+            "kube-controller-manager",
+            &[&common[..], &[("controllers", CONTROLLERS)]].concat(),
+        ));
+        processes.push(start("kube-scheduler", &common));
+        wait_for("the controllers", || {
+            processes.iter_mut().for_each(Process::assert_running);
+            api.dry_run_pod("default", &job_pod(&json!({}))).ok()
+        });
+        Self {
+            _kubelet: Kubelet::start(api.clone()),
+            api,
+            kubeconfig,
+            _processes: processes,
+            scratch,
+            _turn: turn,
+        }
+    }
+
+    pub fn kubectl(&self, args: &[&str], stdin: &str) -> Finished {
+        let cache = self.scratch.path().join("kubectl-cache");
+        finish(
+            program("kubectl")
+                .args(["--kubeconfig", &self.kubeconfig, "--cache-dir"])
+                .arg(cache)
+                .args(args),
+            stdin,
+        )
+    }
+
+    /// Returns once pods can be created in them, which takes their default service accounts.
+    pub fn add_namespaces(&self, names: &[impl AsRef<str>]) {
+        for name in names {
+            self.api
+                .create("/api/v1/namespaces", &json!({"metadata": {"name": name.as_ref()}}))
+                .unwrap();
+        }
+        for name in names {
+            let account = format!("/api/v1/namespaces/{}/serviceaccounts/default", name.as_ref());
+            wait_for("a default service account", || self.api.get(&account).ok());
+        }
+    }
+
+    /// Ready nodes of 16 CPUs and 110 pods, with `fields` merged in.
+    pub fn add_nodes(&self, prefix: &str, count: usize, fields: &Value) {
+        let size = json!({"cpu": "16", "memory": "64Gi", "pods": "110"});
+        for name in (0..count).map(|index| format!("{prefix}-{index}")) {
+            let mut node = json!({
+                "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+                "status": {"capacity": size, "allocatable": size, "conditions": [{"type": "Ready", "status": "True"}]},
+            });
+            json_patch::merge(&mut node, fields);
+            self.api.create("/api/v1/nodes", &node).unwrap();
+        }
+    }
+
+    /// Applies the shipped registration, with only its address and CA changed, and returns once the
+    /// API server calls this webhook.
+    pub fn register(&self, webhook: &Webhook) {
+        let mut registration = yaml_documents(&in_repository("deploy/webhook.yaml")).remove(0);
+        for entry in registration["webhooks"].as_array_mut().unwrap() {
+            let path = entry["clientConfig"]["service"]["path"].as_str().unwrap();
+            let url = format!("https://{}{path}", webhook.address);
+            entry["clientConfig"] =
+                json!({"url": url, "caBundle": BASE64_STANDARD.encode(&webhook.ca_pem)});
+        }
+        let replace = |_| self.api.patch(&format!("{WEBHOOKS}/jobpack"), &registration);
+        self.api.create(WEBHOOKS, &registration).or_else(replace).unwrap();
+        wait_for("the API server to call the webhook", || {
+            self.api.dry_run_pod("default", &job_pod(&json!({}))).unwrap();
+            (webhook.metric("jobpack_reviews_total") > 0.0).then_some(())
+        });
+    }
+
+    /// Waits until exactly `count` pods with this label are running, in any namespace.
+    #[track_caller]
+    pub fn running_pods(&self, label: &str, count: usize) -> Vec<Value> {
+        let path = format!("/api/v1/pods?labelSelector={label}&fieldSelector=status.phase=Running");
+        wait_for(&format!("{count} running pods with {label}"), || {
+            let pods = list(&self.api.get(&path).unwrap()["items"]).to_vec();
+            (pods.len() == count).then_some(pods)
+        })
+    }
+
+    pub fn delete_pods(&self, namespace: &str) {
+        let path = format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0");
+        self.api.send(Method::DELETE, &path, &Value::Null).unwrap();
+    }
+}
+
+fn kubeconfig(server: &str, ca_file: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": ca_file}}],
+        "users": [{"name": "test", "user": {"token": TOKEN}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "current-context": "test",
+    })
+}
