@@ -1,0 +1,57 @@
+//! What both benchmarks run: a real Argo pod's review, every action, and a 10,000-row table.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use serde_json::Value;
+
+pub const POLICY: &str = include_str!("../../tests/fixtures/every-action.yaml");
+pub const ROWS: usize = 10_000;
+
+/// Without whitespace, as the API server sends it.
+pub fn review() -> Result<Vec<u8>> {
+    let review: Value =
+        serde_json::from_str(include_str!("../../tests/fixtures/argo/steps-container.json"))?;
+    Ok(review.to_string().into())
+}
+
+pub fn table() -> Result<String> {
+    let mut table =
+        String::from("namespace,workload,container,cpu,memory\ndata,etl/extract,main,1234m,1Gi\n");
+    for row in 1..ROWS {
+        writeln!(
+            table,
+            "team-{},pipeline-{}/step-{},main,{}m,512Mi",
+            row % 200,
+            row / 10,
+            row % 10,
+            100 + row % 900
+        )?;
+    }
+    Ok(table)
+}
+
+/// A server that failed open would be fast for the wrong reason.
+pub fn ensure_every_action_ran(answer: &[u8]) -> Result<()> {
+    let answer: Value = serde_json::from_slice(answer)?;
+    let patch =
+        answer["response"]["patch"].as_str().with_context(|| format!("no patch in {answer}"))?;
+    let patch = String::from_utf8(base64::prelude::BASE64_STANDARD.decode(patch)?)?;
+    for trace in [
+        "podAffinity",
+        "maxSkew",
+        "do-not-disrupt",
+        "gke-spot",
+        "NoSchedule",
+        "turbo",
+        "1234m",
+        "1Gi",
+        "tier",
+        "scrape",
+        "linux",
+    ] {
+        ensure!(patch.contains(trace), "the patch lacks {trace}: {patch}");
+    }
+    Ok(())
+}
