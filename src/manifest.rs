@@ -107,6 +107,7 @@ impl Manifest {
                     "put the value in quotes, as kubectl also demands".to_owned()
                 }
                 Some((_, "a sequence")) => "make it a list, with `- ` before each item".to_owned(),
+                Some((_, "i32" | "i64")) => "write a whole number, without quotes".to_owned(),
                 Some((_, expected)) => format!("write {expected}"),
                 None => "`kubectl explain pod` lists the fields of a pod".to_owned(),
             };

@@ -44,30 +44,36 @@ pub fn amount(sheet: &Sheet<'_>, resource: Resource) -> Result<Option<Quantity>,
         return Ok(None);
     }
     let (number, unit) = cell.split_at(cell.find(char::is_alphabetic).unwrap_or(cell.len()));
-    let number = number.trim_end().replace(',', ".");
-    let error = if may_be_grouped(&number, unit) {
-        Diagnostic::error(format!("`{cell}` may have a thousands separator or a decimal one")).cure(
-            format!(
+    let number = match thousands_groups(number.trim_end()) {
+        Some(groups) if groups.len() > 2 || !number.contains([',', '.']) => groups.concat(),
+        // `1,500m` is 1500m to some and 1.5m to others. For cores or gigabytes, only decimals are
+        // plausible.
+        Some(groups) if matches!(unit, "m" | "k" | "Ki" | "M" | "Mi") => {
+            let problem = format!("`{cell}` may have a thousands separator or a decimal one");
+            let cure = format!(
                 "if it is thousands, write `{}{unit}`; if not, use a smaller unit",
-                number.replace('.', "")
-            ),
-        )
-    } else {
-        match resource.parse_amount(&(number + unit)) {
-            Ok(quantity) => return Ok(Some(quantity)),
-            Err(bad) => Diagnostic::error(bad.problem).cure(bad.cure),
+                groups.concat()
+            );
+            return Err(Diagnostic::error(problem).at(sheet.cell_site(column)).cure(cure));
         }
+        _ => number.trim_end().replace(',', "."),
     };
-    Err(error.at(sheet.cell_site(column)))
+    let amount = resource.parse_amount(&(number + unit));
+    amount
+        .map(Some)
+        .map_err(|bad| Diagnostic::error(bad.problem).at(sheet.cell_site(column)).cure(bad.cure))
 }
 
-/// `1,500m` is 1500m to some and 1.5m to others. With cores or gigabytes only one reading is
-/// plausible.
-fn may_be_grouped(number: &str, unit: &str) -> bool {
-    matches!(unit, "m" | "k" | "Ki" | "M" | "Mi")
-        && number.split_once('.').is_some_and(|(whole, rest)| {
-            (1..=3).contains(&whole.len()) && whole != "0" && rest.len() == 3
-        })
+/// The groups of a number that can be read as having thousands separators, all of one kind.
+fn thousands_groups(number: &str) -> Option<Vec<&str>> {
+    let separator = number.chars().find(|c| !c.is_ascii_digit())?;
+    let groups: Vec<_> = number.split(separator).collect();
+    let is_grouped = (separator.is_whitespace() || matches!(separator, ',' | '.' | '\''))
+        && groups.iter().all(|group| group.bytes().all(|b| b.is_ascii_digit()))
+        && (1..=3).contains(&groups[0].len())
+        && !number.starts_with('0')
+        && groups[1..].iter().all(|group| group.len() == 3);
+    is_grouped.then_some(groups)
 }
 
 /// `runs` and `updated` do not affect a pod, so a bad one is worth a warning but not the row.
@@ -89,7 +95,7 @@ pub fn bookkeeping_warnings(sheet: &Sheet<'_>) -> impl Iterator<Item = Diagnosti
 
 fn is_count(cell: &str) -> bool {
     let whole = [".0", ",0"].iter().find_map(|zero| cell.strip_suffix(zero));
-    whole.unwrap_or(cell).parse::<u64>().is_ok()
+    whole.unwrap_or(cell).parse::<u64>().is_ok() || thousands_groups(cell).is_some()
 }
 
 fn is_time(cell: &str) -> bool {

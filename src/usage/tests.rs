@@ -43,7 +43,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn files_from_spreadsheets_read_as_the_clean_one_does() {
     let european = CLEAN.replace(',', ";").replace('.', ",");
-    let variants: [(&str, Vec<u8>); 15] = [
+    let variants: [(&str, Vec<u8>); 16] = [
         ("clean", CLEAN.into()),
         ("BOM", format!("\u{feff}{CLEAN}").into()),
         ("UTF-16 LE with tabs", utf16(&CLEAN.replace(',', "\t"), u16::to_le_bytes)),
@@ -53,6 +53,13 @@ fn files_from_spreadsheets_read_as_the_clean_one_does() {
         ("decimal commas", format!("sep=;\n{european}").into()),
         ("gzip", gzip(&utf16(&european, u16::to_le_bytes))),
         ("padding", CLEAN.replace(',', " \u{a0}, ").replace("1.5Gi", "\"1.5 Gi\"").into()),
+        (
+            "thousands",
+            european
+                .replace("1,5Gi;168", "1.610.612.736;1.680")
+                .replace("1500m", "1\u{a0}500m")
+                .into(),
+        ),
         ("empty rows", CLEAN.replace('\n', "\n\n,,,,,,\n  \n").into()),
         ("title", format!("\"CPU, by workload\n,,,\n{CLEAN}").into()),
         ("comment", format!("{CLEAN}# data,old,\"main,1\n").into()),
