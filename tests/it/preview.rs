@@ -1,1 +1,188 @@
+//! `jobpack preview`. That it agrees with the API server is tested in `control_plane`.
 
+use serde_json::{Value, json};
+
+use crate::support::command::{finish, jobpack, jobpack_command, preview};
+use crate::support::process::Scratch;
+use crate::support::{in_repository, job_pod, list, policy, review_of, yaml, yaml_documents};
+
+const CRON_JOB: &str = "docs/examples/cronjob.yaml";
+const USAGE: &str = "docs/examples/usage.csv";
+
+#[test]
+fn the_readme_shows_what_its_command_prints() {
+    let readme = std::fs::read_to_string(in_repository("README.md")).unwrap();
+    let shown = readme.split("```diff\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let run = jobpack(&["preview", "--usage", USAGE, CRON_JOB], "");
+    let mut printed = run.text().lines();
+    for line in shown.lines() {
+        assert!(
+            printed.any(|printed| printed == line),
+            "`{line}` is not in, or out of order in:\n{}",
+            run.stdout
+        );
+    }
+    let changes = |text: &str| text.lines().filter(|line| line.starts_with(['+', '-'])).count();
+    assert_eq!(changes(shown), changes(&run.stdout));
+}
+
+#[test]
+fn it_says_for_each_policy_and_action_what_was_done_or_why_not() {
+    let scratch = Scratch::new();
+    let policies = [
+        (
+            "a-main",
+            "{binPack: {}, protect: {karpenter: false}, nodeSelector: {pool: a}, rightSize: {cpu: {max: 500m}}}",
+        ),
+        ("b-trial", "{mode: shadow, spot: {provider: karpenter, mode: require}}"),
+        ("c-elsewhere", "{match: [{namespaces: prod-*}, {owners: Workflow}], protect: {}}"),
+        ("d-excluding", "{exclude: {namespaces: team}, protect: {}}"),
+    ];
+    let policies =
+        policies.map(|(name, spec)| policy(name, &yaml(spec)).to_string()).join("\n---\n");
+    let pod = job_pod(&yaml(
+        "{metadata: {annotations: {jobpack.dev/skip: binPack}}, spec: {nodeSelector: {pool: b}}}",
+    ));
+    let policies = scratch.write("policies.yaml", policies);
+    let usage = scratch.write(
+        "usage.csv",
+        "namespace,workload,container,cpu\nteam,report,app,2\nteam,x,app,500\n",
+    );
+    let run = jobpack(
+        &[
+            "preview",
+            "--policies",
+            &policies,
+            "--usage",
+            &usage,
+            "--default-namespace",
+            "team",
+            "-",
+        ],
+        pod.to_string(),
+    );
+    assert_eq!(
+        run.text().split("@@").next().unwrap(),
+        "\
+Pod team/report-
+  workload: report
+  policy a-main
+      binPack       skipped: the pod opts out with jobpack.dev/skip
+    + protect       annotation cluster-autoscaler.kubernetes.io/safe-to-evict=false
+    + rightSize     app cpu unset -> 500m (row report is 2; the pod is at the policy's max)
+      nodeSelector  skipped node selector pool=a: the pod has its own value
+  policy b-trial (shadow: would do this)
+    ? spot  requirement for nodes with karpenter.sh/capacity-type=spot
+  policy c-elsewhere does not match: its namespace is not prod-*; its owner is not Workflow
+  policy d-excluding does not match: it is excluded
+"
+    );
+    assert!(run.stderr.starts_with("warning: cpu `500`"), "{}", run.stderr);
+}
+
+#[test]
+fn colour_is_used_only_when_it_is_wanted() {
+    let has_colour = |variables: &[(&str, &str)]| {
+        let run = finish(
+            jobpack_command().args(["preview", CRON_JOB]).envs(variables.iter().copied()),
+            "",
+        );
+        run.text().contains("\x1b[32m+    group: job")
+    };
+    assert!(!has_colour(&[]));
+    assert!(has_colour(&[("CLICOLOR_FORCE", "1")]));
+    assert!(!has_colour(&[("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1")]));
+}
+
+#[test]
+fn the_formats_agree_with_each_other() {
+    let print = |format| {
+        jobpack(&["preview", "--usage", USAGE, "-o", format, CRON_JOB], "").text().to_owned()
+    };
+    let mut pod = yaml(&print("pod"));
+    assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], "100m");
+    json_patch::patch(
+        &mut pod,
+        &serde_json::from_str::<json_patch::Patch>(&print("patch")).unwrap(),
+    )
+    .unwrap();
+    assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], "750m");
+    assert_eq!(yaml(&print("yaml")), pod);
+    assert_eq!(serde_json::from_str::<Value>(&print("json")).unwrap(), pod);
+    assert_eq!(
+        jobpack(&["preview", "--usage", USAGE, "-o", "patch", "-"], print("yaml")).text(),
+        "[]\n"
+    );
+}
+
+#[test]
+fn many_objects_read_the_same_however_they_are_wrapped() {
+    let cron_job = yaml_documents(&in_repository(CRON_JOB)).remove(0);
+    let one = preview(&[], &cron_job);
+    let untyped = json!({"metadata": cron_job["metadata"], "spec": cron_job["spec"]});
+    let text = std::fs::read_to_string(in_repository(CRON_JOB)).unwrap();
+    let mut review = review_of("reports", &cron_job);
+    review["request"]["kind"] = json!({"group": "batch", "kind": "CronJob"});
+    for input in [
+        format!("\u{feff}---\n{text}---\n# empty\n---\nkind: ConfigMap\n---\n{text}")
+            .replace('\n', "\r\n"),
+        format!("{cron_job:#}\n{review}"),
+        json!([cron_job, cron_job]).to_string(),
+        json!({"apiVersion": "v1", "kind": "List", "items": [cron_job, cron_job]}).to_string(),
+        json!({"apiVersion": "batch/v1", "kind": "CronJobList", "items": [untyped, untyped]})
+            .to_string(),
+    ] {
+        let pods = jobpack(&["preview", "-o", "json", "-"], &input).json();
+        assert_eq!(list(&pods["items"]), [one.clone(), one.clone()], "{input}");
+    }
+}
+
+#[test]
+fn a_review_is_previewed_as_the_server_would_answer_it() {
+    let pod = job_pod(&json!({}));
+    let mut update = review_of("team", &pod);
+    update["request"]["operation"] = "UPDATE".into();
+    assert_eq!(preview(&[], &update), pod);
+    assert_eq!(preview(&[], &review_of("kube-system", &pod)), pod);
+    assert_eq!(preview(&["--namespace", "team"], &review_of("team", &pod)), pod);
+    let created = preview(&[], &review_of("team", &pod));
+    assert_eq!(
+        (&created["metadata"]["labels"]["group"], &created["spec"]["dnsPolicy"]),
+        (&json!("job"), &Value::Null)
+    );
+}
+
+#[test]
+fn a_bad_object_is_named_by_its_line_and_costs_only_itself() {
+    let good = std::fs::read_to_string(in_repository(CRON_JOB)).unwrap();
+    let job = "apiVersion: batch/v1\nkind: Job\nspec:\n  template:\n";
+    for (bad, line, cure) in [
+        (
+            format!(
+                "{job}    spec: {{containers: [{{name: a}}]}}\n    metadata:\n      annotations:\n        jobpack.dev/skip: true\n"
+            ),
+            8,
+            "in quotes",
+        ),
+        (format!("{job}    spec:\n      containers: {{name: a}}\n"), 6, "make it a list"),
+        (format!("{job}    containers: []\n"), 5, "no pod template"),
+        ("just text\n".to_owned(), 1, "`apiVersion` and `kind`"),
+    ] {
+        let run = jobpack(&["preview", "-"], format!("{bad}---\n{good}"));
+        assert!(
+            run.code == Some(1) && run.stdout.starts_with("CronJob reports/nightly-rollup"),
+            "{run:?}"
+        );
+        assert!(
+            run.stderr.contains(&format!("<stdin>:{line}:")) && run.stderr.contains(cure),
+            "{}",
+            run.stderr
+        );
+    }
+    let run = jobpack(&["preview", "-"], "kind: Service\nmetadata: {name: web}\n");
+    assert!(
+        run.code == Some(1)
+            && run.stderr.contains("Skipping Service web")
+            && run.stderr.contains("no pod to preview")
+    );
+}
