@@ -4,16 +4,17 @@
 //! an `Option` wherever the patch must know whether it exists.
 
 mod placement;
+mod requirement;
 mod text;
+mod toleration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-pub use self::placement::{
-    Affinity, NodeTerm, Operator, PodTerm, Preference, Requirement, SpreadConstraint, Toleration,
-    satisfiable,
-};
+pub use self::placement::{Affinity, NodeTerm, PodTerm, Preference, SpreadConstraint};
+pub use self::requirement::{Operator, Requirement, satisfiable};
 pub use self::text::{Pairs, Text};
+pub use self::toleration::Toleration;
 use crate::names;
 use crate::quantity::{ParseError, Quantity, Resource};
 

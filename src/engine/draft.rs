@@ -1,5 +1,7 @@
 //! A pod together with the edits made so far. Every read sees both.
 
+use std::collections::BTreeMap;
+
 use crate::pod::{
     Affinity, Amount, NodeTerm, Owner, Pairs, Pod, Preference, Requirement, Text, Toleration,
     items, satisfiable,
@@ -113,11 +115,13 @@ impl<'a> Draft<'a> {
     /// the node selector's entry for `replacing`.
     pub fn allows(&self, extra: &[Requirement<'_>], replacing: Option<&str>) -> bool {
         let selector = self.node_selector.iter().filter(|(key, _)| Some(*key) != replacing);
-        let selector: Vec<_> = selector.map(Requirement::equals).collect();
+        let selector: BTreeMap<_, _> = selector.collect();
         let can_meet = |term: &[Requirement<'_>]| {
-            satisfiable(
-                term.iter().chain(&selector).chain(self.required.iter().copied()).chain(extra),
-            )
+            let all = term.iter().chain(self.required.iter().copied()).chain(extra);
+            // The selector fixes some labels, and the others are free.
+            let fixed = |r: &Requirement<'_>| selector.get(&*r.key).copied();
+            all.clone().all(|r| fixed(r).is_none_or(|value| r.accepts(Some(value))))
+                && satisfiable(all.filter(|r| fixed(r).is_none()))
         };
         match self.own_required_terms() {
             Some(terms) => {
