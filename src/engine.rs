@@ -10,7 +10,7 @@ mod patch;
 mod records;
 mod step;
 
-use self::actions::Pass;
+use self::actions::{Key, Pass};
 use self::draft::Draft;
 use self::opt_out::OptOut;
 pub(crate) use self::step::{Reason, Step};
@@ -110,14 +110,16 @@ pub(crate) fn decide<'a>(
         return Decision { exemption, ..Decision::default() };
     }
     let opt_out = OptOut::of(pod);
-    let context = Context {
+    let mut context = Context {
         policies: snapshot.policies.all(),
         rows: snapshot.usage.for_pod(namespace, &identity::workloads(pod)),
         opt_out: &opt_out,
+        enforced_keys: Vec::new(),
     };
 
+    let is_enforcing = |policy: &Policy| policy.mode == Mode::Enforce;
     let untouched = Draft::new(namespace, pod);
-    let (mut draft, mut steps) = context.settle(&untouched, |policy| policy.mode == Mode::Enforce);
+    let (mut draft, mut steps) = context.settle(&untouched, is_enforcing);
     if !records::write_changes(&mut draft, &steps) {
         draft = untouched;
         steps.iter_mut().for_each(|step| step.withdraw(Reason::AnnotationLimit));
@@ -127,6 +129,8 @@ pub(crate) fn decide<'a>(
     // they say the same of a pod that comes round a second time.
     let is_shadow = |policy: &Policy| policy.mode == Mode::Shadow;
     if context.policies.iter().any(|policy| is_shadow(policy) && policy.scope.matches(&draft)) {
+        context.enforced_keys =
+            context.pass(&draft, &context.matching(&draft, is_enforcing)).decided_keys;
         let (_, mut imagined) = context.settle(&draft, |_| true);
         imagined.retain(|step| is_shadow(step.policy));
         records::write_shadow(&mut draft, &imagined);
@@ -163,6 +167,7 @@ struct Context<'a, 'c> {
     policies: &'a [Policy],
     rows: PodRows<'a>,
     opt_out: &'c OptOut<'a>,
+    enforced_keys: Vec<Key<'a>>,
 }
 
 impl<'a> Context<'a, '_> {
@@ -173,7 +178,7 @@ impl<'a> Context<'a, '_> {
     }
 
     fn pass(&self, start: &Draft<'a>, policies: &[usize]) -> Pass<'a> {
-        let mut pass = Pass::new(start.clone());
+        let mut pass = Pass::new(start.clone(), self.enforced_keys.clone());
         for &index in policies {
             pass.apply(&self.policies[index], self.opt_out, &self.rows);
         }

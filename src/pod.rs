@@ -156,14 +156,16 @@ impl<'a> Pod<'a> {
                 || self.label(names::ARGO_COMPONENT).is_some())
     }
 
-    /// Whether the pod's own placement rules take the value of this label, through
-    /// `matchLabelKeys` or `mismatchLabelKeys`.
-    pub fn places_itself_by_label(&self, key: &str) -> bool {
+    /// Whether adding this label would turn the pod's own placement rules against it.
+    pub fn is_hindered_by_label(&self, key: &str, value: &str) -> bool {
+        // The API server merges a label that `matchLabelKeys` names into the rule's selector, and
+        // refuses the pod if the selector has that key already.
         let spread = items(&self.spec.topology_spread_constraints)
             .iter()
             .flat_map(|constraint| items(&constraint.match_label_keys));
         let terms = self.spec.affinity.iter().flat_map(Affinity::pod_terms);
         spread.chain(terms.flat_map(PodTerm::label_keys)).any(|listed| **listed == *key)
+            || self.spec.affinity.as_ref().is_some_and(|own| own.is_tightened_by(key, value))
     }
 }
 

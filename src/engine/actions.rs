@@ -13,6 +13,9 @@ use super::step::{Item, Reason, Step};
 use crate::policy::{Action, Policy};
 use crate::usage::PodRows;
 
+/// An entry of the pod's labels, annotations or node selector.
+pub type Key<'a> = (entries::Map, &'a str);
+
 /// One run of the matching policies over a pod.
 #[derive(Debug)]
 pub struct Pass<'a> {
@@ -22,7 +25,9 @@ pub struct Pass<'a> {
     pub replaced_selector: bool,
     /// What earlier policies have decided, whether or not that took an edit. Counting the
     /// decisions that took none is what makes a second pass agree with the first.
-    decided_keys: Vec<(entries::Map, &'a str)>,
+    pub decided_keys: Vec<Key<'a>>,
+    /// Entries that enforcing policies put there, which a shadow policy may imagine replacing.
+    enforced_keys: Vec<Key<'a>>,
     decided_spot: bool,
     decided_requests: Vec<[bool; 2]>,
     /// Taken once, since raising a request to its limit can make a pod Guaranteed.
@@ -44,12 +49,13 @@ impl<'a> Turn<'a, '_> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(draft: Draft<'a>) -> Self {
+    pub fn new(draft: Draft<'a>, enforced_keys: Vec<Key<'a>>) -> Self {
         Self {
             steps: Vec::new(),
             added_label: false,
             replaced_selector: false,
             decided_keys: Vec::new(),
+            enforced_keys,
             decided_spot: false,
             decided_requests: vec![[false; 2]; draft.requests.len()],
             started_guaranteed: right_size::is_guaranteed(&draft),

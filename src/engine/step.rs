@@ -60,6 +60,7 @@ pub enum Reason {
     Contradiction,
     SeveralTerms,
     OwnValue,
+    ShorterToleration,
     LabelInUse,
     RuntimeClass,
     EarlierPolicy,
@@ -92,7 +93,13 @@ impl Reason {
                 ("several_terms", "the pod has several required node affinity terms")
             }
             Self::OwnValue => ("own_value", "the pod has its own value"),
-            Self::LabelInUse => ("label_in_use", "the pod's own matchLabelKeys name this label"),
+            Self::ShorterToleration => (
+                "shorter_toleration",
+                "the pod tolerates it for less time, which cannot be lengthened",
+            ),
+            Self::LabelInUse => {
+                ("label_in_use", "the pod's own placement rules depend on this label")
+            }
             Self::RuntimeClass => ("runtime_class", "the pod's runtime class may demand its value"),
             Self::EarlierPolicy => ("earlier_policy", "an earlier policy or action decided it"),
             Self::Guaranteed => ("guaranteed", "the pod is Guaranteed"),

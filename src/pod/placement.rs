@@ -109,6 +109,21 @@ impl<'a> Affinity<'a> {
         self.pod_affinity.iter().flat_map(PodAffinity::preferred_terms)
     }
 
+    /// Whether the pod's siblings, once they have this label, could repel it or cease to attract it
+    /// through a required term.
+    pub fn is_tightened_by(&self, key: &str, value: &str) -> bool {
+        let changes = |side: &Option<PodAffinity<'_>>, to_selected: bool| {
+            let terms = side.iter().flat_map(|side| items(&side.required));
+            let selectors = terms.filter_map(|term| term.label_selector.as_ref());
+            selectors.flat_map(LabelSelector::requirements).any(|r| {
+                *r.key == *key
+                    && r.accepts(Some(value)) == to_selected
+                    && r.accepts(None) != to_selected
+            })
+        };
+        changes(&self.pod_anti_affinity, true) || changes(&self.pod_affinity, false)
+    }
+
     /// Every term of pod affinity and anti-affinity.
     pub fn pod_terms(&self) -> impl Iterator<Item = &PodTerm<'a>> {
         let both = self.pod_affinity.iter().chain(&self.pod_anti_affinity);
@@ -129,13 +144,15 @@ impl<'a> PodTerm<'a> {
 }
 
 impl LabelSelector<'_> {
+    fn requirements(&self) -> impl Iterator<Item = Requirement<'_>> {
+        let pairs = self.match_labels.iter().flat_map(Pairs::iter).map(Requirement::equals);
+        pairs.chain(items(&self.match_expressions).iter().map(|r| -> Requirement<'_> { r.clone() }))
+    }
+
     /// Whether this selects on exactly these labels, in either of the two spellings.
     pub fn is_exactly(&self, labels: &Pairs<'_>) -> bool {
-        let pairs = self.match_labels.iter().flat_map(Pairs::iter);
-        let mut own: Vec<_> = pairs.map(Requirement::equals).collect();
-        own.extend_from_slice(items(&self.match_expressions));
         let wanted: Vec<_> = labels.iter().map(Requirement::equals).collect();
-        same_set(&own, &wanted)
+        same_set(&self.requirements().collect::<Vec<_>>(), &wanted)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::policy::BinPack;
 pub fn apply<'a>(turn: &mut Turn<'a, '_>, pack: &'a BinPack) {
     // A pod that cannot carry the label would follow the group without being counted in it.
     for (key, value) in pack.labels.iter() {
-        match entries::check(turn.pass, Map::Labels, (key, value), false) {
+        match entries::check(turn, Map::Labels, (key, value)) {
             Ok(()) | Err(Reason::AlreadySet) => {}
             refusal => return turn.record(Item::Label(key, value), refusal),
         }

@@ -1,8 +1,9 @@
 //! `labels`, `annotations`, `nodeSelector` and `protect`: entries in the pod's string maps.
 
-use super::{Item, Pass, Reason, Turn};
+use super::{Item, Reason, Turn};
 use crate::engine::draft::{Draft, Overlay};
 use crate::pod::{Pairs, Requirement};
+use crate::policy::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Map {
@@ -23,7 +24,7 @@ impl Map {
 
 pub fn apply<'a>(turn: &mut Turn<'a, '_>, map: Map, entries: &'a Pairs<'a>) {
     for (key, value) in entries.iter() {
-        let outcome = check(turn.pass, map, (key, value), turn.policy.overwrite);
+        let outcome = check(turn, map, (key, value));
         let pass = &mut *turn.pass;
         if matches!(outcome, Ok(()) | Err(Reason::AlreadySet)) {
             pass.decided_keys.push((map, key));
@@ -44,25 +45,23 @@ pub fn apply<'a>(turn: &mut Turn<'a, '_>, map: Map, entries: &'a Pairs<'a>) {
 }
 
 /// Whether the entry can be set.
-pub fn check(
-    pass: &mut Pass<'_>,
-    map: Map,
-    (key, value): (&str, &str),
-    overwrite: bool,
-) -> Result<(), Reason> {
+pub fn check(turn: &mut Turn<'_, '_>, map: Map, (key, value): (&str, &str)) -> Result<(), Reason> {
+    let (policy, pass) = (turn.policy, &mut *turn.pass);
     let pod = pass.draft.pod;
     match map.of(&mut pass.draft).get(key) {
         Some(current) if current == value => Err(Reason::AlreadySet),
         Some(_) if pass.decided_keys.contains(&(map, key)) => Err(Reason::EarlierPolicy),
+        Some(_) if policy.mode == Mode::Shadow && pass.enforced_keys.contains(&(map, key)) => {
+            Ok(())
+        }
         // The pod's controller may select on any label.
-        Some(_) if !overwrite || map == Map::Labels => Err(Reason::OwnValue),
+        Some(_) if !policy.overwrite || map == Map::Labels => Err(Reason::OwnValue),
         // The API server refuses a selector that conflicts with the runtime class's.
         Some(_) if map == Map::NodeSelector && pod.spec.runtime_class_name.is_some() => {
             Err(Reason::RuntimeClass)
         }
         _ => match map {
-            // The API server would merge the label into the pod's own rule, and may then refuse it.
-            Map::Labels if pod.places_itself_by_label(key) => Err(Reason::LabelInUse),
+            Map::Labels if pod.is_hindered_by_label(key, value) => Err(Reason::LabelInUse),
             Map::NodeSelector
                 if !pass.draft.allows(&[Requirement::equals((key, value))], Some(key)) =>
             {

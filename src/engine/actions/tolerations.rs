@@ -5,11 +5,16 @@ use crate::pod::Toleration;
 
 pub fn add<'a>(turn: &mut Turn<'a, '_>, toleration: &'a Toleration<'a>) {
     let draft = &mut turn.pass.draft;
-    let outcome = if draft.all_tolerations().any(|existing| existing.covers(toleration)) {
-        Err(Reason::AlreadySet)
-    } else {
-        draft.tolerations.push(toleration);
-        Ok(())
+    let seconds = |toleration: &Toleration<'_>| toleration.toleration_seconds.unwrap_or(i64::MAX);
+    let covering =
+        draft.all_tolerations().find(|existing| existing.covers(toleration)).map(seconds);
+    let outcome = match covering {
+        Some(existing) if existing < seconds(toleration) => Err(Reason::ShorterToleration),
+        Some(_) => Err(Reason::AlreadySet),
+        None => {
+            draft.tolerations.push(toleration);
+            Ok(())
+        }
     };
     turn.record(Item::Toleration(toleration), outcome);
 }

@@ -212,3 +212,17 @@ fn annotations_are_never_taken_past_the_api_servers_limit() {
         (&json!("p0"), &Value::Null)
     );
 }
+
+#[test]
+fn a_shadow_policy_says_that_it_would_displace_only_a_policy_that_it_outranks() {
+    let shadowing = |priority| {
+        let shadow = format!("mode: shadow\npriority: {priority}\nnodeSelector: {{pool: new}}");
+        run(&["nodeSelector: {pool: old}", &shadow], "{}")
+    };
+    assert_eq!(shadowing(1).pod["spec"]["nodeSelector"], json!({"pool": "old"}));
+    assert_eq!(
+        shadowing(1).annotation(SHADOW),
+        r#"{"p1":{"nodeSelector":["node selector pool=new"]}}"#
+    );
+    assert_eq!(shadowing(-1).skipped, [Reason::EarlierPolicy]);
+}

@@ -187,3 +187,30 @@ fn a_selector_that_a_runtime_class_may_have_set_is_not_replaced() {
     )
     .assert_untouched(Reason::RuntimeClass);
 }
+
+#[test]
+fn a_label_that_would_set_the_pods_of_a_job_against_each_other_is_not_added() {
+    for (side, operator, is_added) in [
+        ("podAntiAffinity", "In", false),
+        ("podAntiAffinity", "NotIn", true),
+        ("podAffinity", "In", true),
+        ("podAffinity", "NotIn", false),
+    ] {
+        let selector =
+            format!("{{matchExpressions: [{{key: group, operator: {operator}, values: [job]}}]}}");
+        let pod = format!(
+            "spec: {{affinity: {{{side}: {{{REQUIRED}: [{{labelSelector: {selector}}}]}}}}}}"
+        );
+        let outcome = run(&["binPack:"], &pod);
+        assert_eq!(outcome.pod != outcome.before, is_added, "{side} {operator}");
+    }
+}
+
+#[test]
+fn a_toleration_that_cannot_be_lengthened_is_not_reported_as_in_place() {
+    let lasting = |seconds| {
+        format!("tolerations: [{{key: a, effect: NoExecute, tolerationSeconds: {seconds}}}]")
+    };
+    run(&[&lasting(3600)], &format!("spec: {{{}}}", lasting(300)))
+        .assert_untouched(Reason::ShorterToleration);
+}
