@@ -13,6 +13,9 @@ use crate::quantity::{Quantity, Resource};
 /// Matches any namespace or container.
 const ANY: &str = "*";
 
+/// Sorted amounts. `None` holds those of rows for any namespace.
+pub(crate) type AmountsByNamespace<'a> = HashMap<Option<&'a str>, Vec<Quantity>>;
+
 /// Requests by workload, namespace and container.
 #[derive(Debug, Default)]
 pub struct UsageTable {
@@ -33,7 +36,7 @@ pub struct LoadedTable {
 }
 
 #[derive(Debug)]
-pub(crate) struct Row {
+struct Row {
     /// Shared between rows, since a large table has few distinct namespaces and containers.
     namespace: Arc<str>,
     container: Arc<str>,
@@ -48,11 +51,7 @@ impl Row {
         (&self.namespace, &self.container)
     }
 
-    pub fn namespace(&self) -> Option<&str> {
-        (*self.namespace != *ANY).then_some(&self.namespace)
-    }
-
-    pub fn amount(&self, resource: Resource) -> Option<Quantity> {
+    fn amount(&self, resource: Resource) -> Option<Quantity> {
         match resource {
             Resource::Cpu => self.cpu,
             Resource::Memory => self.memory,
@@ -65,8 +64,14 @@ impl UsageTable {
         self.workloads.values().map(Vec::len).sum()
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = &Row> {
-        self.workloads.values().flatten()
+    pub(crate) fn amounts_by_namespace(&self, resource: Resource) -> AmountsByNamespace<'_> {
+        let mut amounts = AmountsByNamespace::new();
+        for row in self.workloads.values().flatten() {
+            let namespace = Some(&*row.namespace).filter(|namespace| *namespace != ANY);
+            amounts.entry(namespace).or_default().extend(row.amount(resource));
+        }
+        amounts.values_mut().for_each(|list| list.sort_unstable());
+        amounts
     }
 
     /// The rows of the workloads that a pod may be, given most specific first.

@@ -23,6 +23,17 @@ pub struct At<T> {
     pub span: Range<usize>,
 }
 
+impl<T> At<T> {
+    /// A value that was written in short, and so has only the position of its parent.
+    pub fn unplaced(value: T) -> Self {
+        Self { value, span: 0..0 }
+    }
+
+    pub fn span_or<'a>(&'a self, parents: &'a Range<usize>) -> &'a Range<usize> {
+        if self.span == (0..0) { parents } else { &self.span }
+    }
+}
+
 impl<T> Deref for At<T> {
     type Target = T;
 
@@ -127,6 +138,10 @@ fn diagnose(error: &Error, key_cure: KeyCure) -> Diagnostic {
         Error::InvalidScalar { ty, .. } if ty.starts_with(['i', 'u']) => {
             Diagnostic::error("this is not a whole number that fits here")
                 .cure("write digits, without quotes or a unit")
+        }
+        Error::NonFiniteFloat { value, .. } => {
+            Diagnostic::error(format!("`{value}` reads as a number too large to hold"))
+                .cure("put it in quotes")
         }
         Error::NullIntoString { .. } => {
             Diagnostic::error("a value is missing").cure("give one, or remove the key")

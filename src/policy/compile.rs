@@ -109,7 +109,7 @@ impl Compiler<'_> {
             match Action::named(name) {
                 Some(action) => actions = actions.with(action),
                 None => self.refuse(
-                    if name.span.is_empty() { &allowed.span } else { &name.span },
+                    name.span_or(&allowed.span),
                     format!("`{}` is not an action", name.value),
                     names::choose(name, &Action::ALL.map(Action::name)),
                 ),

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lenient::{AllOrSome, Entries, List, Scalar, Section};
+use super::lenient::{AllOrSome, Entries, List, Scalar, Section, Settings, even_if_blank};
 use crate::yaml::At;
 
 /// Says what jobpack does to which pods.
@@ -97,8 +97,10 @@ pub enum Mode {
 pub struct Clause {
     /// Kinds of the pod's owner: `Kind`, `Kind.group`, or `Any` for any owner or none. In `match`
     /// the default is `[Job, Workflow]`.
+    #[serde(deserialize_with = "even_if_blank")]
     pub owners: Option<At<List<String>>>,
     /// Namespace names, in which `*` and `?` are wildcards.
+    #[serde(deserialize_with = "even_if_blank")]
     pub namespaces: Option<At<List<Scalar>>>,
     /// A selector on the pod's labels.
     pub selector: Option<At<Selector>>,
@@ -204,6 +206,7 @@ pub struct Toleration {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum TolerationOperator {
+    #[serde(alias = "")]
     Equal,
     Exists,
 }
@@ -248,9 +251,10 @@ pub struct RightSize {
     pub memory: At<Section<Bounds>>,
 }
 
+/// A lone amount is short for `{max: amount}`.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["max"]))]
+#[schemars(extend("required" = ["max"], "type" = ["object", "string", "number"]))]
 pub struct Bounds {
     /// `up` by default.
     pub direction: Option<Direction>,
@@ -268,6 +272,30 @@ pub enum Direction {
     Up,
     /// Also lower a request to its row.
     Both,
+}
+
+impl Settings for BinPack {
+    const EXAMPLE: &str = "{weight: 100}";
+}
+
+impl Settings for Protect {
+    const EXAMPLE: &str = "{karpenter: 4h}";
+}
+
+impl Settings for Spot {
+    const EXAMPLE: &str = "{provider: eks, mode: prefer}";
+}
+
+impl Settings for RightSize {
+    const EXAMPLE: &str = "{cpu: {max: 1500m}}";
+}
+
+impl Settings for Bounds {
+    const EXAMPLE: &str = "{direction: up, max: 4}";
+
+    fn from_scalar(value: Scalar) -> Option<Self> {
+        Some(Self { max: Some(At::unplaced(value)), ..Self::default() })
+    }
 }
 
 /// Cures for keys that are right somewhere else, most often in a pod.

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::yaml::At;
@@ -96,12 +96,11 @@ inline_schema!(impl<T> for List<T>, |generator| {
 });
 
 impl<T> At<List<T>> {
-    /// A lone item has no position of its own, so it takes the list's.
     pub fn items(&self) -> impl Iterator<Item = At<&T>> {
-        self.value.0.iter().map(|item| At {
-            value: &item.value,
-            span: if item.span.is_empty() { &self.span } else { &item.span }.clone(),
-        })
+        self.value
+            .0
+            .iter()
+            .map(|item| At { value: &item.value, span: item.span_or(&self.span).clone() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -114,6 +113,14 @@ pub fn items<T>(list: &Option<At<List<T>>>) -> impl Iterator<Item = At<&T>> {
     list.iter().flat_map(At::items)
 }
 
+/// Reads a key with nothing after it as an empty list and not as absent, for lists whose absence
+/// means "all": commenting out their last item must not widen a policy.
+pub fn even_if_blank<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<At<List<T>>>, D::Error> {
+    At::deserialize(deserializer).map(Some)
+}
+
 struct ListVisitor<T>(PhantomData<T>);
 
 impl<T> ListVisitor<T> {
@@ -121,7 +128,7 @@ impl<T> ListVisitor<T> {
     where
         T: Deserialize<'de>,
     {
-        T::deserialize(item).map(|value| List(vec![At { value, span: 0..0 }]))
+        T::deserialize(item).map(|value| List(vec![At::unplaced(value)]))
     }
 }
 
@@ -130,6 +137,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a list, in `[` and `]`")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<List<T>, E> {
+        Ok(List(Vec::new()))
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<List<T>, E> {
@@ -151,6 +162,17 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     }
 }
 
+/// The contents of a [`Section`].
+pub trait Settings: Default {
+    /// Shown to someone who wrote something else there.
+    const EXAMPLE: &str;
+
+    /// The settings that a lone value stands for, if it can.
+    fn from_scalar(_: Scalar) -> Option<Self> {
+        None
+    }
+}
+
 /// Settings that are off unless named. Nothing, `{}` or `true` after the name takes the
 /// defaults, and `false` is off.
 #[derive(Debug, Default)]
@@ -160,15 +182,15 @@ inline_schema!(impl<T> for Section<T>, |generator| {
     "anyOf": [generator.subschema_for::<T>(), {"type": ["null", "boolean"]}]
 });
 
-impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Section<T> {
+impl<'de, T: Deserialize<'de> + Settings> Deserialize<'de> for Section<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct SectionVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for SectionVisitor<T> {
+        impl<'de, T: Deserialize<'de> + Settings> Visitor<'de> for SectionVisitor<T> {
             type Value = Option<T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("its settings as `key: value` pairs")
+                write!(f, "its settings, such as `{}`", T::EXAMPLE)
             }
 
             fn visit_unit<E: Error>(self) -> Result<Option<T>, E> {
@@ -177,6 +199,21 @@ impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Section<T> {
 
             fn visit_bool<E: Error>(self, is_on: bool) -> Result<Option<T>, E> {
                 Ok(is_on.then(T::default))
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Option<T>, E> {
+                let settings = T::from_scalar(Scalar(text.to_owned()));
+                settings
+                    .map(Some)
+                    .ok_or_else(|| E::invalid_type(Unexpected::Other(&format!("`{text}`")), &self))
+            }
+
+            fn visit_u64<E: Error>(self, number: u64) -> Result<Option<T>, E> {
+                self.visit_str(&number.to_string())
+            }
+
+            fn visit_f64<E: Error>(self, number: f64) -> Result<Option<T>, E> {
+                self.visit_str(&number.to_string())
             }
 
             fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Option<T>, M::Error> {

@@ -2,7 +2,8 @@
 
 use super::{Action, Mode, Policy, PolicySet, Sizing, SpotMode};
 use crate::diagnostic::Diagnostic;
-use crate::usage::UsageTable;
+use crate::quantity::Resource;
+use crate::usage::{AmountsByNamespace, UsageTable};
 
 /// A warning that can be right to live with, so a policy may accept it by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +45,18 @@ const INDIRECT_OWNERS: [(&str, &str); 5] = [
 ];
 
 pub fn warnings(policies: &PolicySet, usage: &UsageTable) -> Vec<Diagnostic> {
+    let amounts = Resource::ALL.map(|resource| usage.amounts_by_namespace(resource));
     let mut found = Vec::new();
     for policy in policies.all() {
         found.extend(no_effect(policy));
         found.extend(unlikely_owners(policy));
         found.extend(spot_with_protect(policy, policies));
         found.extend(overridden_preference(policy, policies));
-        found.extend(policy.sizing.iter().filter_map(|sizing| clamping_max(policy, sizing, usage)));
+        found.extend(
+            policy.sizing.iter().filter_map(|sizing| {
+                clamping_max(policy, sizing, &amounts[sizing.resource as usize])
+            }),
+        );
     }
     found
 }
@@ -87,14 +93,15 @@ fn unlikely_owners(policy: &Policy) -> impl Iterator<Item = Diagnostic> {
     let clauses = policy.scope.include.iter().chain(&policy.scope.exclude);
     clauses.flat_map(|clause| clause.owners.iter().flatten()).filter_map(|owner| {
         let kind = owner.kind.as_str();
+        let is_slip = |known: &&str| strsim::damerau_levenshtein(kind, known) == 1;
         let cure = match INDIRECT_OWNERS.iter().find(|(named, _)| *named == kind) {
             Some((_, real)) => format!("its pods are owned by a {real}; write `{real}`"),
+            None if kind == "DaemonSet" => "remove it: DaemonSet pods are never changed".into(),
             None => {
-                let is_slip = |known: &&str| strsim::damerau_levenshtein(kind, known) == 1;
                 format!("did you mean `{}`?", ["Job", "Workflow", "Any"].into_iter().find(is_slip)?)
             }
         };
-        Some(warning(policy, &format!("names the owner `{kind}`, which owns no pod")).cure(cure))
+        Some(warning(policy, &format!("names the owner `{kind}`, which has no effect")).cure(cure))
     })
 }
 
@@ -121,23 +128,28 @@ fn overridden_preference(policy: &Policy, policies: &PolicySet) -> Option<Diagno
     )
 }
 
-fn clamping_max(policy: &Policy, sizing: &Sizing, usage: &UsageTable) -> Option<Diagnostic> {
+fn clamping_max(
+    policy: &Policy,
+    sizing: &Sizing,
+    amounts: &AmountsByNamespace<'_>,
+) -> Option<Diagnostic> {
     let resource = sizing.resource;
-    let in_scope = usage
-        .rows()
-        .filter(|row| row.namespace().is_none_or(|ns| policy.scope.takes_namespace(ns)));
-    let mut amounts: Vec<_> = in_scope.filter_map(|row| row.amount(resource)).collect();
-    let (rows, clamped) =
-        (amounts.len(), amounts.iter().filter(|amount| **amount > sizing.max).count());
+    let (mut rows, mut clamped, mut largest) = (0, 0, None);
+    for (namespace, sorted) in amounts {
+        if namespace.is_none_or(|namespace| policy.scope.takes_namespace(namespace)) {
+            rows += sorted.len();
+            clamped += sorted.len() - sorted.partition_point(|amount| *amount <= sizing.max);
+            largest = largest.max(sorted.last());
+        }
+    }
     // A few outliers are what `max` is for. More than a tenth means that the table is not heeded.
     if clamped * 10 <= rows {
         return None;
     }
-    let (_, enough, _) = amounts.select_nth_unstable((rows * 9).div_ceil(10) - 1);
     let warning = Lint::MaxClampsRows.warn(
         policy,
         &format!("clamps {clamped} of {rows} rows with its {resource} `max`, so those pods will use more than they ask"),
-        &format!("if your nodes have room, raise it: {} covers nine rows in ten", resource.format(*enough)),
+        &format!("if your nodes have room, raise it; the largest is {}", resource.format(*largest?)),
     );
     warning.map(|warning| warning.at(sizing.site.clone()))
 }
@@ -167,6 +179,7 @@ mod tests {
                 ],
                 "the `binPack` of policy `p0` will override",
             ),
+            (&["protect:\nmatch: {owners: DaemonSet}"], "never changed"),
             (&["priority: 1"], "has no action"),
             (&["spot: {mode: tolerate}"], "no standard spot taint"),
             (&["protect:\nmatch: {owners: Deployment}"], "write `ReplicaSet`"),
@@ -203,7 +216,7 @@ mod tests {
         let policy = "rightSize: {cpu: {max: 2}}";
         assert_eq!(lint(&[policy], &rows(1)), [""; 0]);
         let found = lint(&[policy], &rows(3)).concat();
-        assert!(found.contains("clamps 3 of 10 rows") && found.contains("4 covers"), "{found}");
+        assert!(found.contains("clamps 3 of 10 rows") && found.contains("largest is 5"), "{found}");
         assert_eq!(lint(&[&format!("{policy}\nexclude: {{namespaces: ns}}")], &rows(3)), [""; 0]);
     }
 }

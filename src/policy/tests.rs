@@ -42,6 +42,14 @@ fn scalars_need_no_quotes_and_keep_their_spelling() {
 }
 
 #[test]
+fn a_lone_amount_is_the_max() {
+    for (written, max) in [("2", "2"), ("0.5", "500m"), ("1500m", "1500m")] {
+        let policy = only(&format!("rightSize:\n  cpu: {written}"));
+        assert_eq!(Resource::Cpu.format(policy.sizing[0].max), max);
+    }
+}
+
+#[test]
 fn policies_are_ordered_by_priority_and_then_by_name() {
     let set = from_specs(&["priority: -1", "mode: shadow", "priority: 5", "priority: 0"]).unwrap();
     let names: Vec<_> = set.all().iter().map(|policy| policy.name.as_str()).collect();
@@ -65,7 +73,10 @@ fn a_fault_is_refused_with_its_line_and_its_cure() {
         ("protect:\n  karpenter: 0s", "no protection"),
         ("protect:\n  clusterAutoscaler: never", "`on-completion`"),
         ("spot:\n  provider: EKS", "did you mean `eks`?"),
-        ("spot: prefer", "`key: value` pairs"),
+        ("spot: prefer", "`{provider: eks, mode: prefer}`"),
+        ("rightSize:\n  cpu: 1500", "write `1500m`"),
+        ("match:\n  namespaces:", "would match no pod"),
+        ("exclude:\n  namespaces: [a]\n  owners: []", "would match no pod"),
         ("overwrite: yes", "`true` or `false`"),
         ("mode: audit", "use one of `enforce`, `shadow`"),
         ("allowSkip: [protect, rightsizing]", "did you mean `rightSize`?"),

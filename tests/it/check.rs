@@ -137,6 +137,7 @@ fn the_schema_accepts_what_loads_and_refuses_common_faults() {
     {
         assert_eq!(validate(&document), Ok(()), "{document}");
     }
+    assert_eq!(validate(&policy("a", &yaml("rightSize: {cpu: 0.5, memory: 1Gi}"))), Ok(()));
     for spec in [
         "binpack: {}",
         "binPack: {weight: 0}",

@@ -24,10 +24,15 @@ impl Compiler<'_> {
         };
         let exclude = items(exclude).filter_map(|written| {
             let clause = self.clause(&written);
-            let is_empty = written.owners.is_none()
-                && clause.namespaces.is_none()
-                && clause.selector.is_empty();
-            (!is_empty).then_some(clause)
+            let names_something = items(&written.owners).next().is_some()
+                || items(&written.namespaces).next().is_some()
+                || !clause.selector.is_empty();
+            // Beside another field, an empty list would cancel the exclusion without a word.
+            if names_something {
+                self.refuse_if_empty(written.owners.as_ref());
+                self.refuse_if_empty(written.namespaces.as_ref());
+            }
+            names_something.then_some(clause)
         });
         Scope { include, exclude: exclude.collect() }
     }

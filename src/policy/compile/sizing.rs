@@ -1,9 +1,11 @@
 //! `rightSize`.
 
+use std::ops::Range;
+
 use super::Compiler;
 use crate::policy::Sizing;
 use crate::policy::format::{Bounds, RightSize};
-use crate::policy::lenient::{Scalar, Section};
+use crate::policy::lenient::Section;
 use crate::quantity::{Quantity, Resource};
 use crate::yaml::At;
 
@@ -23,14 +25,15 @@ impl Compiler<'_> {
 
     fn sizing(&mut self, resource: Resource, section: &At<Section<Bounds>>) -> Option<Sizing> {
         let Bounds { direction, min: written_min, max: written_max } = section.0.as_ref()?;
-        let min = written_min.as_ref().and_then(|min| self.amount(resource, min));
+        let min = written_min.as_ref().and_then(|min| self.amount(resource, min, &min.span));
         let Some(written_max) = written_max else {
             let cure =
                 "add `max`: the most that one pod may ask for and still fit your smallest node";
             self.refuse(&section.span, format!("`rightSize.{resource}` has no `max`"), cure);
             return None;
         };
-        let max = self.amount(resource, written_max)?;
+        let max_span = written_max.span_or(&section.span);
+        let max = self.amount(resource, written_max, max_span)?;
         if let Some(written_min) = written_min.as_ref().filter(|_| min > Some(max)) {
             let cure = "`min` is for each container and `max` for the whole pod; lower `min`";
             self.refuse(&written_min.span, "`min` is above `max`", cure);
@@ -40,12 +43,17 @@ impl Compiler<'_> {
             direction: direction.unwrap_or_default(),
             min,
             max,
-            site: self.source.site(written_max.span.clone()),
+            site: self.source.site(max_span.clone()),
         })
     }
 
-    fn amount(&mut self, resource: Resource, written: &At<Scalar>) -> Option<Quantity> {
+    fn amount(
+        &mut self,
+        resource: Resource,
+        written: &str,
+        span: &Range<usize>,
+    ) -> Option<Quantity> {
         let amount = resource.parse_amount(written);
-        amount.map_err(|bad| self.refuse(&written.span, bad.problem, bad.cure)).ok()
+        amount.map_err(|bad| self.refuse(span, bad.problem, bad.cure)).ok()
     }
 }
