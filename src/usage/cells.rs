@@ -44,11 +44,12 @@ pub fn amount(sheet: &Sheet<'_>, resource: Resource) -> Result<Option<Quantity>,
         return Ok(None);
     }
     let (number, unit) = cell.split_at(cell.find(char::is_alphabetic).unwrap_or(cell.len()));
+    let is_plain_decimal = sheet.has_decimal_points() && number.contains('.');
     let number = match thousands_groups(number.trim_end()) {
         Some(groups) if groups.len() > 2 || !number.contains([',', '.']) => groups.concat(),
         // `1,500m` is 1500m to some and 1.5m to others. For cores or gigabytes, only decimals are
         // plausible.
-        Some(groups) if matches!(unit, "m" | "k" | "Ki" | "M" | "Mi") => {
+        Some(groups) if matches!(unit, "m" | "k" | "Ki" | "M" | "Mi") && !is_plain_decimal => {
             let problem = format!("`{cell}` may have a thousands separator or a decimal one");
             let cure = format!(
                 "if it is thousands, write `{}{unit}`; if not, use a smaller unit",
@@ -74,6 +75,18 @@ fn thousands_groups(number: &str) -> Option<Vec<&str>> {
         && !number.starts_with('0')
         && groups[1..].iter().all(|group| group.len() == 3);
     is_grouped.then_some(groups)
+}
+
+/// Machines come in multiples of eight CPUs, so a bare `50` is more likely to be millicores.
+pub fn cpu_warning(sheet: &Sheet<'_>) -> Option<Diagnostic> {
+    let cpus: u32 = sheet.cell(Column::Cpu).parse().ok()?;
+    (cpus >= 20 && !cpus.is_multiple_of(8)).then(|| {
+        Diagnostic::warning(format!("cpu `{cpus}` means that many whole CPUs"))
+            .at(sheet.cell_site(Column::Cpu))
+            .cure(format!(
+                "write `{cpus}m` for millicores, or `{cpus}000m` if you do mean whole CPUs"
+            ))
+    })
 }
 
 /// `runs` and `updated` do not affect a pod, so a bad one is worth a warning but not the row.

@@ -22,6 +22,9 @@ impl UsageTable {
     pub fn parse(source: &Arc<Source>) -> Result<LoadedTable, Diagnostic> {
         let mut sheet = Sheet::open(source)?;
         let mut builder = Builder::default();
+        if let Some(warning) = sheet.header_warning() {
+            builder.warnings.note(|| warning);
+        }
         let mut seen = 0;
         while let Some(record) = sheet.advance() {
             seen += 1;
@@ -81,7 +84,7 @@ impl Builder {
                 .at(sheet.row_site())
                 .cure("give the request to set, such as `500m`, or remove the row"));
         }
-        for warning in cells::bookkeeping_warnings(sheet) {
+        for warning in cells::bookkeeping_warnings(sheet).chain(cells::cpu_warning(sheet)) {
             self.warnings.note(|| warning);
         }
         let rows = self.table.workloads.entry(workload.into());

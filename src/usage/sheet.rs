@@ -11,6 +11,7 @@ use crate::source::{Site, Source};
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and notes may stand above the header.
 const MAX_PREAMBLE_LINES: usize = 100;
+const MAX_HEADER_BYTES: usize = 64 << 10;
 const HEADER_CURE: &str = "start the table with the line `namespace,workload,container,cpu,memory`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,13 +73,15 @@ impl Header {
         let mut nearest: Option<Self> = None;
         let mut start = 0;
         for line in source.text.split_inclusive('\n').take(MAX_PREAMBLE_LINES) {
+            // A cell of the header may span lines too.
+            let ahead =
+                &source.text[start..source.text.floor_char_boundary(start + MAX_HEADER_BYTES)];
             for separator in SEPARATORS {
-                let cells = reader(line, separator).into_records().flatten().next();
-                let header = Self {
-                    separator,
-                    cells: cells.unwrap_or_default(),
-                    line: source.site(start..start + line.len()),
-                };
+                let mut reader = reader(ahead, separator);
+                let cells = reader.records().flatten().next().unwrap_or_default();
+                let first = start + ahead.len() - ahead.trim_start_matches('\n').len();
+                let line = source.site(first..start + reader.position().byte() as usize);
+                let header = Self { separator, cells, line };
                 let to_beat = nearest.as_ref().map_or(Column::REQUIRED, |n| n.missing().len());
                 match header.missing().len() {
                     0 => return Ok(header),
@@ -103,8 +106,8 @@ impl Header {
 pub struct Sheet<'a> {
     source: &'a Arc<Source>,
     reader: Reader<Cursor<&'a str>>,
+    header: Header,
     positions: [Option<usize>; Column::NAMES.len()],
-    width: usize,
     record: StringRecord,
     offset: usize,
 }
@@ -121,11 +124,11 @@ impl<'a> Sheet<'a> {
             source,
             reader: reader(&source.text, header.separator),
             positions: Column::NAMES.map(|name| header.positions(name).next()),
-            width: header.cells.len(),
+            header,
             record: StringRecord::new(),
             offset: 0,
         };
-        sheet.resume_at(header.line.span.end)?;
+        sheet.resume_at(sheet.header.line.span.end)?;
         Ok(sheet)
     }
 
@@ -142,7 +145,7 @@ impl<'a> Sheet<'a> {
                 Ok(false) => return None,
                 Err(error) => return Some(Err(self.error(error.to_string()))),
             }
-            let is_comment = raw.trim_start().starts_with('#');
+            let is_comment = raw.trim_start().starts_with("# ");
             if self.swallowed_next_line(raw) {
                 let resumed = self.resume_at(self.row_site().span.end);
                 if is_comment && resumed.is_ok() {
@@ -154,9 +157,9 @@ impl<'a> Sheet<'a> {
             if is_comment || self.is_blank_from(0) || self.repeats_header() {
                 continue;
             }
-            if !self.is_blank_from(self.width) {
+            if !self.is_blank_from(self.header.cells.len()) {
                 return Some(Err(self.error("this row has more cells than the header").cure(
-                    "quote a cell that holds the separator, or write decimals with a point",
+                    "write decimals with a point, and start a cell that holds the separator with a quote",
                 )));
             }
             return Some(Ok(()));
@@ -183,6 +186,22 @@ impl<'a> Sheet<'a> {
         position.set_byte(offset as u64);
         let seek = self.reader.seek_raw(SeekFrom::Start(offset as u64), position);
         seek.map_err(|error| self.error(error.to_string()))
+    }
+
+    /// Spreadsheets that write `1.500` for thousands do not separate cells with commas.
+    pub fn has_decimal_points(&self) -> bool {
+        self.header.separator == b','
+    }
+
+    /// Extra columns are ignored, which is wrong for one that was meant to be `memory`.
+    pub fn header_warning(&self) -> Option<Diagnostic> {
+        let mut cells = self.header.cells.iter().map(clean);
+        let lookalike = cells.find(|cell| cell.to_lowercase().starts_with("mem"))?;
+        self.positions[Column::Memory as usize].is_none().then(|| {
+            Diagnostic::warning(format!("the column `{lookalike}` is ignored"))
+                .at(self.header.line.clone())
+                .cure("to size memory, name it `memory` and give each amount its unit")
+        })
     }
 
     pub fn offset(&self) -> usize {

@@ -67,9 +67,9 @@ fn files_from_spreadsheets_read_as_the_clean_one_does() {
         ("no last line break", CLEAN.trim_end().trim_end_matches(",42,").into()),
         (
             "case, order and extra columns",
-            b"CPU,Owner,Container,WORKLOAD,Memory,Namespace,\n\
-              750m,\"Ren\xe9,\n\"\"ops\"\"\",app,nightly-rollup,1536Mi,reports,\n\
-              \"1,5\",,main,etl/extract,,data,\n"
+            b"Ticket,CPU,\"Owning\nteam\",Container,WORKLOAD,Memory,Namespace,\n\
+              #4711,750m,\"Ren\xe9,\n\"\"ops\"\"\",app,nightly-rollup,1536Mi,reports,\n\
+              ,\"1,5\",,main,etl/extract,,data,\n"
                 .into(),
         ),
     ];
@@ -90,7 +90,7 @@ fn a_bad_row_is_named_by_its_line_and_costs_only_itself() {
         ("a,b,c,", "neither cpu nor memory"),
         ("a,b,c,1,512", "`512Mi`"),
         ("a,b,c,\"1,500m\"", "write `1500m`"),
-        ("a,b,c,1,1.024Mi", "write `1024Mi`"),
+        ("#N/A,b,c,1", "cannot be the name of a namespace"),
         ("a,b,c,1,5,1Gi,3,2026-12-20", "more cells than the header"),
         ("a,\"b,c,1", "a quote is not closed"),
         (",b,c,1", "the namespace is empty"),
@@ -112,6 +112,27 @@ fn a_date_that_a_spreadsheet_rewrote_keeps_its_row() {
     let loaded = load(CLEAN.replace("2026-12-20T00:00:00Z", "20.12.2026")).unwrap();
     assert_eq!(listing(&loaded.table), CLEAN_ROWS);
     assert!(matches!(&loaded.diagnostics[..], [warning] if !warning.is_error()));
+}
+
+#[test]
+fn what_is_doubtful_is_used_with_a_warning() {
+    for (text, row, warning) in [
+        ("cpu\na,b,c,50", "a b c 50 -", "write `50m`"),
+        ("cpu,Memory (Mi)\na,b,c,64,512", "a b c 64 -", "`Memory (Mi)` is ignored"),
+    ] {
+        let loaded = load(format!("namespace,workload,container,{text}")).unwrap();
+        assert_eq!(listing(&loaded.table), [row]);
+        assert!(
+            matches!(&loaded.diagnostics[..], [only] if !only.is_error() && only.to_string().contains(warning))
+        );
+    }
+}
+
+#[test]
+fn three_decimals_are_ambiguous_only_where_a_point_may_mark_thousands() {
+    let text = "namespace,workload,container,cpu\na,b,c,250.125m";
+    assert_eq!(listing(&load(text).unwrap().table), ["a b c 251m -"]);
+    assert_eq!(load(text.replace(',', ";")).unwrap().rejected_rows, 1);
 }
 
 #[test]
