@@ -128,6 +128,20 @@ fn push(value: &mut Value, path: &[&str], item: Value) {
     }
 }
 
+/// Gives the pod a volume for each claim that its controller would make from a template.
+fn add_claims(pod: &mut Value, spec: &Value, claim_name: impl Fn(&str) -> String) {
+    for name in list(&spec["volumeClaimTemplates"])
+        .iter()
+        .filter_map(|claim| claim["metadata"]["name"].as_str())
+    {
+        push(
+            pod,
+            &["spec", "volumes"],
+            json!({"name": name, "persistentVolumeClaim": {"claimName": claim_name(name)}}),
+        );
+    }
+}
+
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,5 +1,6 @@
 //! The objects in a file of manifests: YAML or JSON, one document or many, in lists or not.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -10,12 +11,12 @@ use crate::derive::{self, Derived};
 use crate::diagnostic::Diagnostic;
 use crate::pod::Pod;
 use crate::source::{Site, Source};
-use crate::yaml;
+use crate::yaml::{self, Locator};
 
 #[derive(Debug)]
 pub struct Manifest {
     pub object: Value,
-    source: Arc<Source>,
+    locator: Rc<Locator>,
     document: usize,
     /// Where the document starts, for a stream of JSON documents, which is not YAML.
     offset: usize,
@@ -28,10 +29,11 @@ pub fn read(source: &Arc<Source>) -> Result<Vec<Manifest>, Diagnostic> {
         Some(documents) => documents,
         None => yaml::read_manifests(source)?.into_iter().map(|object| (0, object)).collect(),
     };
+    let locator = Rc::new(Locator::new(Arc::clone(source)));
     let mut manifests = Vec::new();
     for (document, (offset, object)) in documents.into_iter().enumerate() {
-        let (source, pointer) = (Arc::clone(source), String::new());
-        Manifest { object, source, document, offset, pointer }.unpack_into(&mut manifests);
+        let (locator, pointer) = (Rc::clone(&locator), String::new());
+        Manifest { object, locator, document, offset, pointer }.unpack_into(&mut manifests);
     }
     Ok(manifests)
 }
@@ -72,17 +74,16 @@ impl Manifest {
     pub fn part(&self, pointer: &str, object: Value) -> Self {
         Self {
             object,
-            source: Arc::clone(&self.source),
+            locator: Rc::clone(&self.locator),
             pointer: format!("{}{pointer}", self.pointer),
             ..*self
         }
     }
 
-    /// Where the value at `pointer` was written. This parses the source again, so it is for errors.
+    /// Where the value at `pointer` was written.
     pub fn site(&self, pointer: &str) -> Site {
-        let found =
-            yaml::locate(&self.source, self.document, &format!("{}{pointer}", self.pointer));
-        self.source.site(found.unwrap_or(self.offset..self.offset))
+        let found = self.locator.find(self.document, &format!("{}{pointer}", self.pointer));
+        self.locator.source.site(found.unwrap_or(self.offset..self.offset))
     }
 
     /// The view of a pod that was derived from this object, or the field that prevents it.

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_saphyr::{Error, Location, Options, Spanned};
 
-pub use self::locate::locate;
+pub use self::locate::Locator;
 use crate::diagnostic::Diagnostic;
 use crate::names::choose;
 use crate::source::Source;

@@ -75,6 +75,7 @@ impl Workflow<'_> {
         for volume in list(&self.spec["volumes"]).iter().chain(list(&template["volumes"])) {
             push(&mut pod, &["spec", "volumes"], volume.clone());
         }
+        super::add_claims(&mut pod, self.spec, |claim| format!("{}-{claim}", self.name));
         for metadata in [&self.spec["podMetadata"], &template["metadata"]] {
             for map in ["labels", "annotations"] {
                 for (key, value) in metadata[map].as_object().into_iter().flatten() {

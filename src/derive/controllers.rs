@@ -28,6 +28,7 @@ pub fn replicated(controller: &Value) -> Result<Derived, NoPods> {
     let mut derived = from_template(controller, "/spec/template")?;
     let pod = &mut derived.pod;
     let (mut kind, mut name) = (super::kind(controller), super::name(controller));
+    super::add_claims(pod, &controller["spec"], |claim| format!("{claim}-{name}-0"));
     if kind == "Deployment" {
         (kind, name) = ("ReplicaSet", format!("{name}-{TEMPLATE_HASH}"));
         set(pod, &["metadata", "labels", "pod-template-hash"], TEMPLATE_HASH);

@@ -1,5 +1,6 @@
 //! Finds where a value was written, once something has turned out to be wrong with it.
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,22 +11,36 @@ use serde::{Deserialize, Deserializer};
 use super::{At, read_manifests};
 use crate::source::Source;
 
-/// The place of a value in a source's nth manifest, or of as much of its path as exists.
-pub fn locate(source: &Arc<Source>, document: usize, pointer: &str) -> Option<Range<usize>> {
-    let documents = read_manifests::<At<Outline>>(source).ok()?;
-    let mut node = documents.get(document)?;
-    for step in pointer.split('/').skip(1) {
-        let step = step.replace("~1", "/").replace("~0", "~");
-        match node.0.iter().find(|(key, _)| *key == step) {
-            Some((_, child)) => node = child,
-            None => break,
-        }
+/// Finds values in a source of manifests, which it parses once, at the first question.
+#[derive(Debug)]
+pub struct Locator {
+    pub source: Arc<Source>,
+    documents: OnceCell<Vec<At<Outline>>>,
+}
+
+impl Locator {
+    pub fn new(source: Arc<Source>) -> Self {
+        Self { source, documents: OnceCell::new() }
     }
-    Some(node.span.clone())
+
+    /// The place of a value in the nth document, or of as much of its path as exists.
+    pub fn find(&self, document: usize, pointer: &str) -> Option<Range<usize>> {
+        let documents =
+            self.documents.get_or_init(|| read_manifests(&self.source).unwrap_or_default());
+        let mut node = documents.get(document)?;
+        for step in pointer.split('/').skip(1) {
+            let step = step.replace("~1", "/").replace("~0", "~");
+            match node.0.iter().find(|(key, _)| *key == step) {
+                Some((_, child)) => node = child,
+                None => break,
+            }
+        }
+        Some(node.span.clone())
+    }
 }
 
 /// A value's children by key or index, without any of the values.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Outline(Vec<(String, At<Outline>)>);
 
 impl<'de> Deserialize<'de> for Outline {

@@ -186,3 +186,21 @@ fn a_bad_object_is_named_by_its_line_and_costs_only_itself() {
             && run.stderr.contains("no pod to preview")
     );
 }
+
+#[test]
+fn claims_that_a_controller_would_make_become_volumes() {
+    let claims = "volumeClaimTemplates: [{metadata: {name: work}}]";
+    for (kind, spec, claim) in [
+        ("StatefulSet", "template: {spec: {containers: [{name: a}]}}", "work-db-0"),
+        ("Workflow", "templates: [{name: t, container: {image: a}}]", "db-work"),
+    ] {
+        let pod = preview(
+            &[],
+            &yaml(&format!("{{kind: {kind}, metadata: {{name: db}}, spec: {{{claims}, {spec}}}}}")),
+        );
+        assert_eq!(
+            pod["spec"]["volumes"],
+            json!([{"name": "work", "persistentVolumeClaim": {"claimName": claim}}])
+        );
+    }
+}
