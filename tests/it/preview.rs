@@ -14,16 +14,11 @@ fn the_readme_shows_what_its_command_prints() {
     let readme = std::fs::read_to_string(in_repository("README.md")).unwrap();
     let shown = readme.split("```diff\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let run = jobpack(&["preview", "--usage", USAGE, CRON_JOB], "");
-    let mut printed = run.text().lines();
-    for line in shown.lines() {
-        assert!(
-            printed.any(|printed| printed == line),
-            "`{line}` is not in, or out of order in:\n{}",
-            run.stdout
-        );
-    }
-    let changes = |text: &str| text.lines().filter(|line| line.starts_with(['+', '-'])).count();
-    assert_eq!(changes(shown), changes(&run.stdout));
+    let changes = |text: &str| -> Vec<String> {
+        text.lines().filter(|line| line.starts_with(['+', '-'])).map(Into::into).collect()
+    };
+    assert!(shown.contains("cpu: 750m"));
+    assert_eq!(changes(shown), changes(run.text()));
 }
 
 #[test]
