@@ -1,6 +1,7 @@
 //! An AdmissionReview in, an AdmissionReview out. The answer is always "allowed".
 
 mod dry_run;
+mod skim;
 mod wire;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -130,7 +131,7 @@ fn try_answer(
     report: &dyn Fn(Event<'_>),
 ) -> Result<Vec<u8>, Failure> {
     // Nearly every review is of a new pod, so reading it as one saves a second scan of the body.
-    if let Ok(Review { request }) = serde_json::from_slice::<Review<'_, Pod<'_>>>(body)
+    if let Some(Review { request }) = skim::read::<Review<'_, Pod<'_>>>(body)
         && let (None, Some(pod)) = (request.irrelevance(), &request.object)
     {
         return Ok(answer_pod(snapshot, &request, pod, report));
@@ -139,7 +140,10 @@ fn try_answer(
     let Review { request } = serde_json::from_slice::<Review<'_, &RawValue>>(body)
         .map_err(|error| Failure::MalformedReview { line: error.line(), column: error.column() })?;
     let (event, warnings) = match (request.irrelevance(), request.object) {
-        (None, _) => return Err(Failure::MalformedPod),
+        (None, pod) => {
+            let pod = pod.and_then(|pod| serde_json::from_str(pod.get()).ok());
+            return Ok(answer_pod(snapshot, &request, &pod.ok_or(Failure::MalformedPod)?, report));
+        }
         (_, Some(job)) if request.is_job_dry_run() => {
             (Event::Explained, dry_run::warnings(snapshot, request.namespace.as_deref(), job)?)
         }

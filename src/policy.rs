@@ -4,6 +4,7 @@
 //! whatever could make a pod invalid, so the engine has nothing left to validate.
 
 mod action;
+mod bin_pack;
 mod compile;
 mod format;
 mod lenient;
@@ -15,6 +16,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use self::action::{Action, ActionSet};
+pub(crate) use self::bin_pack::{BinPack, Cap};
 pub(crate) use self::format::{Direction, Mode, SpotMode};
 pub(crate) use self::scope::{Candidate, Mismatch, Scope};
 pub(crate) use self::spot::Spot;
@@ -54,15 +56,6 @@ pub(crate) struct Policy {
     /// Where the name is written.
     pub site: Site,
     pub accepted_warnings: Vec<lint::Lint>,
-}
-
-#[derive(Debug)]
-pub(crate) struct BinPack {
-    pub labels: Pairs<'static>,
-    pub weight: i32,
-    pub topology_key: String,
-    pub across_namespaces: bool,
-    pub max_pods_per_node: Option<i32>,
 }
 
 #[derive(Debug)]

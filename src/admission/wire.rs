@@ -1,7 +1,6 @@
 //! The parts of `admission.k8s.io/v1` that jobpack reads and writes.
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::Irrelevance;
@@ -79,7 +78,7 @@ pub fn allow(uid: &str, patch: Option<&[u8]>, warnings: &[String]) -> Vec<u8> {
     if let Some(patch) = patch {
         // Base64 needs no escaping, and scanning it for that would be the dearest part of this.
         body.extend(br#","patchType":"JSONPatch","patch":""#);
-        body.extend(BASE64_STANDARD.encode(patch).as_bytes());
+        body.extend(base64(patch).as_bytes());
         body.push(b'"');
     }
     if !warnings.is_empty() {
@@ -88,6 +87,16 @@ pub fn allow(uid: &str, patch: Option<&[u8]>, warnings: &[String]) -> Vec<u8> {
     }
     body.extend(b"}}");
     body
+}
+
+fn base64(bytes: &[u8]) -> String {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    static ENGINE: std::sync::LazyLock<base64::engine::Simd> = std::sync::LazyLock::new(|| {
+        base64::engine::Simd::standard(base64::engine::general_purpose::PAD)
+    });
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    use base64::prelude::BASE64_STANDARD as ENGINE;
+    ENGINE.encode(bytes)
 }
 
 /// The request's uid from a body that cannot be read whole. The API server sends it first, so it

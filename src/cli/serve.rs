@@ -36,7 +36,7 @@ pub struct Args {
     /// How to write logs, which go to standard error
     #[arg(long, value_name = "FORMAT", env = "JOBPACK_LOG_FORMAT", default_value = "auto")]
     log_format: logging::Format,
-    /// error, warn, info (a line for each patched pod) or debug (one for each review)
+    /// error, warn, info, or debug for a line about each review
     #[arg(long, value_name = "LEVEL", env = "JOBPACK_LOG_LEVEL", default_value = "info")]
     log_level: LevelFilter,
     #[command(flatten)]

@@ -51,10 +51,10 @@ impl<'a> Turn<'a, '_> {
 impl<'a> Pass<'a> {
     pub fn new(draft: Draft<'a>, enforced_keys: Vec<Key<'a>>) -> Self {
         Self {
-            steps: Vec::new(),
+            steps: Vec::with_capacity(24),
             added_label: false,
             replaced_selector: false,
-            decided_keys: Vec::new(),
+            decided_keys: Vec::with_capacity(8),
             enforced_keys,
             decided_spot: false,
             decided_requests: vec![[false; 2]; draft.requests.len()],

@@ -6,7 +6,7 @@ use crate::pod::{
     Affinity, Amount, NodeTerm, Owner, Pairs, Pod, Preference, Requirement, Text, Toleration,
     items, satisfiable,
 };
-use crate::policy::{BinPack, Candidate};
+use crate::policy::{BinPack, Candidate, Cap};
 use crate::quantity::{Quantity, Resource};
 
 #[derive(Clone, Debug)]
@@ -21,8 +21,7 @@ pub struct Draft<'a> {
     pub required: Vec<&'a Requirement<'a>>,
     pub preferred: Vec<&'a Preference<'a>>,
     pub packing: Vec<&'a BinPack>,
-    /// The labels to count pods by, and the most on one node.
-    pub pods_per_node: Option<(&'a Pairs<'a>, i32)>,
+    pub cap: Option<&'a Cap>,
     /// New requests by container, in the order of [`Pod::all_containers`], and by resource.
     pub requests: Vec<[Option<Quantity>; Resource::ALL.len()]>,
 }
@@ -73,7 +72,7 @@ impl<'a> Draft<'a> {
             required: Vec::new(),
             preferred: Vec::new(),
             packing: Vec::new(),
-            pods_per_node: None,
+            cap: None,
             requests: vec![[None; 2]; pod.all_containers().count()],
         }
     }

@@ -104,7 +104,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
             }
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Pairs<'a>, M::Error> {
-                let mut pairs = Vec::new();
+                let mut pairs = Vec::with_capacity(8);
                 // The API server reads a null value as an empty string.
                 while let Some((key, value)) = map.next_entry::<_, Option<Text<'_>>>()? {
                     pairs.push((key, value.unwrap_or_default()));

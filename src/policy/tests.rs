@@ -14,11 +14,8 @@ fn messages(result: Result<PolicySet, Vec<Diagnostic>>) -> Vec<String> {
 fn an_action_with_nothing_after_it_takes_its_defaults() {
     for spelling in ["binPack:", "binPack: {}", "binPack: true", "binPack:\n  weight:"] {
         let pack = only(spelling).bin_pack.unwrap();
-        assert_eq!(
-            (pack.labels.to_string().as_str(), pack.weight, pack.topology_key.as_str()),
-            ("group=job", 100, "kubernetes.io/hostname")
-        );
-        assert_eq!((pack.across_namespaces, pack.max_pods_per_node), (true, None));
+        let term = r#"{"podAffinityTerm":{"labelSelector":{"matchLabels":{"group":"job"}},"namespaceSelector":{},"topologyKey":"kubernetes.io/hostname"},"weight":100}"#;
+        assert_eq!((pack.affinity_term.get(), pack.cap.is_none()), (term, true));
     }
     let empty =
         "binPack: false\nmatch:\nexclude:\ntolerations:\nlabels:\nnodeAffinity:\nallowSkip:";

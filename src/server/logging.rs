@@ -48,19 +48,15 @@ pub fn start(format: Format, level: LevelFilter) -> Log {
 pub fn review(event: &Event<'_>) {
     let [outcome, reason] = event.labels();
     match *event {
-        Event::Decided { uid, namespace, pod, is_dry_run: dry_run, decision } => {
+        Event::Decided { uid, namespace, pod, is_dry_run: dry_run, .. } => {
             let pod = pod.display_name();
-            if decision.patch.is_some() {
-                tracing::info!(uid, namespace, pod, dry_run, "Patched");
-            } else {
-                tracing::debug!(uid, namespace, pod, dry_run, outcome, reason, "Allowed unchanged");
-            }
+            tracing::debug!(uid, namespace, pod, dry_run, outcome, reason, "Allowed");
         }
         Event::Failed { uid, failure } => {
             tracing::error!(uid, reason, error = %failure, "Allowed unpatched")
         }
         Event::Explained | Event::Passed(_) => {
-            tracing::debug!(outcome, reason, "Allowed unchanged")
+            tracing::debug!(outcome, reason, "Allowed")
         }
     }
 }

@@ -153,9 +153,10 @@ fn outcomes_are_counted_and_logged_without_any_part_of_the_body() {
     let log = webhook.stop();
     let with =
         |message: &str| log.iter().filter(|line| line["message"] == message).collect::<Vec<_>>();
-    let fields = ["uid", "namespace", "pod"].map(|field| with("Patched")[0][field].clone());
-    assert_eq!(fields, ["review-1", "team", "report-"]);
-    assert_eq!([with("Allowed unchanged").len(), with("Allowed unpatched").len()], [1, 2]);
+    let fields =
+        ["uid", "namespace", "pod", "outcome"].map(|field| with("Allowed")[0][field].clone());
+    assert_eq!(fields, ["review-1", "team", "report-", "patched"]);
+    assert_eq!([with("Allowed").len(), with("Allowed unpatched").len()], [2, 2]);
     assert!(!webhook.process.log().contains("hunter2"));
 }
 

@@ -3,10 +3,8 @@
 use super::entries::{self, Map};
 use super::{Item, Reason, Turn};
 use crate::engine::draft::Draft;
-use crate::engine::patch::MORE_DOMAINS_THAN_NODES;
-use crate::names::HOSTNAME;
 use crate::pod::{Affinity, PodTerm, items};
-use crate::policy::BinPack;
+use crate::policy::{BinPack, Cap};
 
 pub fn apply<'a>(turn: &mut Turn<'a, '_>, pack: &'a BinPack) {
     // A pod that cannot carry the label would follow the group without being counted in it.
@@ -21,9 +19,9 @@ pub fn apply<'a>(turn: &mut Turn<'a, '_>, pack: &'a BinPack) {
     let outcome = add_affinity(&mut turn.pass.draft, pack);
     turn.record(Item::Packing(pack), outcome);
 
-    if let Some(most) = pack.max_pods_per_node {
-        let outcome = add_cap(&mut turn.pass.draft, pack, most);
-        turn.record(Item::PodsPerNode(most), outcome);
+    if let Some(cap) = &pack.cap {
+        let outcome = add_cap(&mut turn.pass.draft, cap);
+        turn.record(Item::PodsPerNode(cap.most), outcome);
     }
 }
 
@@ -53,19 +51,16 @@ fn add_affinity<'a>(draft: &mut Draft<'a>, pack: &'a BinPack) -> Result<(), Reas
     Ok(())
 }
 
-fn add_cap<'a>(draft: &mut Draft<'a>, pack: &'a BinPack, most: i32) -> Result<(), Reason> {
-    // The API server allows one constraint for each pair of these two fields.
-    let own = items(&draft.pod.spec.topology_spread_constraints)
+fn add_cap<'a>(draft: &mut Draft<'a>, cap: &'a Cap) -> Result<(), Reason> {
+    match items(&draft.pod.spec.topology_spread_constraints)
         .iter()
-        .find(|own| *own.topology_key == *HOSTNAME && *own.when_unsatisfiable == *"DoNotSchedule");
-    match own {
-        Some(own) if (own.max_skew, own.min_domains) == (most, Some(MORE_DOMAINS_THAN_NODES)) => {
-            Err(Reason::AlreadySet)
-        }
+        .find(|own| Cap::collides_with(own))
+    {
+        Some(own) if cap.is(own) => Err(Reason::AlreadySet),
         Some(_) => Err(Reason::OwnValue),
-        None if draft.pods_per_node.is_some() => Err(Reason::EarlierPolicy),
+        None if draft.cap.is_some() => Err(Reason::EarlierPolicy),
         None => {
-            draft.pods_per_node = Some((&pack.labels, most));
+            draft.cap = Some(cap);
             Ok(())
         }
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Compiler;
 use crate::names;
-use crate::pod::{NodeTerm, Preference, Requirement, Toleration, satisfiable};
+use crate::pod::{NodeTerm, Pairs, Preference, Requirement, Toleration, satisfiable};
 use crate::policy::format::{self, Effect, Expression, Operator, Spec, TolerationOperator};
 use crate::policy::lenient::items;
 use crate::policy::{BinPack, Policy, Spot};
@@ -36,17 +36,18 @@ impl Compiler<'_> {
         if let Some(key) = topology_key {
             self.key(key);
         }
-        BinPack {
-            labels: match label {
-                Some(label) => self.pod_labels(label),
-                None => [("group", "job")].into_iter().collect(),
-            },
-            weight: weight.as_ref().map_or(100, |weight| self.within("weight", weight, WEIGHTS)),
-            topology_key: topology_key.as_ref().map_or(names::HOSTNAME, |key| key).to_owned(),
-            across_namespaces: across_namespaces.unwrap_or(true),
-            max_pods_per_node: (max_pods_per_node.as_ref())
+        BinPack::new(
+            label.as_ref().map_or_else(
+                || Pairs::from_iter([("group", "job")]),
+                |label| self.pod_labels(label),
+            ),
+            topology_key.as_ref().map_or(names::HOSTNAME, |key| key),
+            weight.as_ref().map_or(100, |weight| self.within("weight", weight, WEIGHTS)),
+            across_namespaces.unwrap_or(true),
+            max_pods_per_node
+                .as_ref()
                 .map(|most| self.within("maxPodsPerNode", most, 1..=i32::MAX)),
-        }
+        )
     }
 
     pub(super) fn toleration(&mut self, written: &At<&format::Toleration>) -> Toleration<'static> {

@@ -1,0 +1,73 @@
+//! What packing adds to a pod. It is the same for every pod, so it is encoded once.
+
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use crate::names::HOSTNAME;
+use crate::pod::{Pairs, SpreadConstraint};
+
+/// While there are fewer domains than `minDomains`, the scheduler takes the emptiest to hold no
+/// pods. That turns `maxSkew` into a cap.
+const MORE_DOMAINS_THAN_NODES: i32 = 1_000_000;
+const HARD: &str = "DoNotSchedule";
+
+#[derive(Debug)]
+pub struct BinPack {
+    pub labels: Pairs<'static>,
+    pub topology_key: String,
+    /// An entry of the pod's preferred pod affinity.
+    pub affinity_term: Box<RawValue>,
+    pub cap: Option<Cap>,
+}
+
+/// The most packed pods of one namespace on a node.
+#[derive(Debug)]
+pub struct Cap {
+    pub most: i32,
+    /// An entry of the pod's topology spread constraints.
+    pub constraint: Box<RawValue>,
+}
+
+impl BinPack {
+    pub fn new(
+        labels: Pairs<'static>,
+        topology_key: &str,
+        weight: i32,
+        across_namespaces: bool,
+        max_pods_per_node: Option<i32>,
+    ) -> Self {
+        let selector = json!({"matchLabels": labels});
+        let mut term = json!({"labelSelector": selector, "topologyKey": topology_key});
+        if across_namespaces {
+            // Without this, a term sees the pod's own namespace only.
+            term["namespaceSelector"] = json!({});
+        }
+        let cap = max_pods_per_node.map(|most| Cap {
+            most,
+            constraint: encode(&json!({
+                "maxSkew": most,
+                "minDomains": MORE_DOMAINS_THAN_NODES,
+                "topologyKey": HOSTNAME,
+                "whenUnsatisfiable": HARD,
+                "labelSelector": selector,
+            })),
+        });
+        let affinity_term = encode(&json!({"weight": weight, "podAffinityTerm": term}));
+        Self { labels, topology_key: topology_key.to_owned(), affinity_term, cap }
+    }
+}
+
+impl Cap {
+    /// The API server allows one constraint for each pair of these two fields.
+    pub fn collides_with(own: &SpreadConstraint<'_>) -> bool {
+        *own.topology_key == *HOSTNAME && *own.when_unsatisfiable == *HARD
+    }
+
+    pub fn is(&self, own: &SpreadConstraint<'_>) -> bool {
+        (own.max_skew, own.min_domains) == (self.most, Some(MORE_DOMAINS_THAN_NODES))
+    }
+}
+
+fn encode(value: &Value) -> Box<RawValue> {
+    to_raw_value(value).expect("a JSON value always serialises")
+}
