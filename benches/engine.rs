@@ -22,10 +22,10 @@ fn main() -> Result<()> {
     group.bench_function("answer with every action", |b| {
         b.iter(|| admission::answer(&snapshot, black_box(&review)))
     });
-    group.bench_function("only scan the JSON", |b| {
+    group.bench_function("serde_json only validating", |b| {
         b.iter(|| serde_json::from_slice::<serde::de::IgnoredAny>(black_box(&review)));
     });
-    group.bench_function("only decode the JSON", |b| {
+    group.bench_function("serde_json only decoding", |b| {
         b.iter(|| serde_json::from_slice::<serde_json::Value>(black_box(&review)));
     });
     group.finish();

@@ -71,6 +71,13 @@ impl Load {
     ) -> Result<(u64, Duration)> {
         let expected: Arc<[u8]> = self.ask_once(address)?.into();
         self.runtime.block_on(async {
+            // A generator that sleeps makes the server pay to wake it, and only the slower server
+            // would let it sleep. This keeps it polling for both.
+            let awake = tokio::spawn(async {
+                loop {
+                    tokio::task::yield_now().await;
+                }
+            });
             let started = Instant::now();
             let mut clients = JoinSet::new();
             for _ in 0..connections {
@@ -88,7 +95,9 @@ impl Load {
                     Ok(answers)
                 });
             }
-            Ok((clients.join_all().await.into_iter().sum::<Result<u64>>()?, started.elapsed()))
+            let answers = clients.join_all().await;
+            awake.abort();
+            Ok((answers.into_iter().sum::<Result<u64>>()?, started.elapsed()))
         })
     }
 }

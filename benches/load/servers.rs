@@ -66,7 +66,6 @@ impl Bench {
         self.start("do-nothing", std::env::current_exe()?, DO_NOTHING)
     }
 
-    /// With the default log level, which writes a line for each review here.
     pub fn start_jobpack(&self) -> Result<Server> {
         let args = "serve --policies policy.yaml --usage usage.csv --tls-cert tls.crt --tls-key tls.key \
             --admin-listen 127.0.0.1:0 --listen";
