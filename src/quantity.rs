@@ -35,11 +35,10 @@ impl Resource {
 
     /// Spells a quantity so that the API server stores the same text.
     pub fn format(self, quantity: Quantity) -> String {
-        let decimal = quantity.decimal();
-        match (self, quantity.binary()) {
-            (Self::Memory, Some(binary)) if binary.len() <= decimal.len() + 1 => binary,
-            _ => decimal,
-        }
+        // 128M is also 125000Ki, so the unit that leaves the smaller number is taken to be meant.
+        let in_binary_units = self == Self::Memory
+            && factor_out(1024, quantity.0 / 1000).0 < factor_out(1000, quantity.0).0;
+        in_binary_units.then(|| quantity.binary()).flatten().unwrap_or_else(|| quantity.decimal())
     }
 
     /// Reads an amount that a person wrote for a request, and refuses one whose unit is

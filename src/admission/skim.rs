@@ -40,6 +40,14 @@ fn utf8(bytes: &[u8]) -> Result<&str, Doubt> {
     std::str::from_utf8(bytes).map_err(|_| Doubt)
 }
 
+/// Numbers, booleans and escapes are rare among the fields that are read.
+#[cold]
+fn read_rare_scalar<'de, V: Visitor<'de>>(json: &'de [u8], visitor: V) -> Result<V::Value, Doubt> {
+    let mut scalar = serde_json::Deserializer::from_slice(json);
+    let value = scalar.deserialize_any(visitor).map_err(|_| Doubt)?;
+    scalar.end().map(|()| value).map_err(|_| Doubt)
+}
+
 impl<'de> Reader<'de> {
     fn peek(&mut self) -> Result<u8, Doubt> {
         loop {
@@ -78,14 +86,14 @@ impl<'de> Reader<'de> {
 
     fn within<T>(
         &mut self,
-        close: u8,
+        [open, close]: [u8; 2],
         visit: impl FnOnce(Members<'_, 'de>) -> Result<T, Doubt>,
     ) -> Result<T, Doubt> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err(Doubt);
         }
-        self.take(1)?;
+        self.expect(open)?;
         let value = visit(Members { reader: self, close, is_first: true })?;
         self.depth -= 1;
         self.expect(close).map(|()| value)
@@ -96,18 +104,34 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     type Error = Doubt;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
-        if let Some(text) = self.take_plain_string() {
-            return visitor.visit_borrowed_str(utf8(text)?);
-        }
         match self.peek()? {
-            b'{' => self.within(b'}', |members| visitor.visit_map(members)),
-            b'[' => self.within(b']', |members| visitor.visit_seq(members)),
-            // Numbers, booleans and escapes are rare among the fields that are read.
-            _ => {
-                let mut scalar = serde_json::Deserializer::from_slice(self.take_value()?);
-                let value = scalar.deserialize_any(visitor).map_err(|_| Doubt)?;
-                scalar.end().map(|()| value).map_err(|_| Doubt)
-            }
+            b'{' => self.deserialize_map(visitor),
+            b'[' => self.deserialize_seq(visitor),
+            _ => self.deserialize_str(visitor),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        self.within(*b"{}", |members| visitor.visit_map(members))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Doubt> {
+        self.deserialize_map(visitor)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        self.within(*b"[]", |members| visitor.visit_seq(members))
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
+        match self.take_plain_string() {
+            Some(text) => visitor.visit_borrowed_str(utf8(text)?),
+            None => read_rare_scalar(self.take_value()?, visitor),
         }
     }
 
@@ -117,7 +141,14 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Doubt> {
-        if self.peek()? == b'n' { self.deserialize_any(visitor) } else { visitor.visit_some(self) }
+        self.peek()?;
+        match self.rest.strip_prefix(b"null") {
+            Some(rest) => {
+                self.rest = rest;
+                visitor.visit_none()
+            }
+            None => visitor.visit_some(self),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -135,8 +166,8 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct
-        newtype_struct seq tuple tuple_struct map struct
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char string bytes byte_buf unit unit_struct
+        newtype_struct tuple tuple_struct
     }
 }
 

@@ -78,7 +78,7 @@ pub fn allow(uid: &str, patch: Option<&[u8]>, warnings: &[String]) -> Vec<u8> {
     if let Some(patch) = patch {
         // Base64 needs no escaping, and scanning it for that would be the dearest part of this.
         body.extend(br#","patchType":"JSONPatch","patch":""#);
-        body.extend(base64(patch).as_bytes());
+        write_base64(&mut body, patch);
         body.push(b'"');
     }
     if !warnings.is_empty() {
@@ -89,14 +89,17 @@ pub fn allow(uid: &str, patch: Option<&[u8]>, warnings: &[String]) -> Vec<u8> {
     body
 }
 
-fn base64(bytes: &[u8]) -> String {
+fn write_base64(body: &mut Vec<u8>, bytes: &[u8]) {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     static ENGINE: std::sync::LazyLock<base64::engine::Simd> = std::sync::LazyLock::new(|| {
         base64::engine::Simd::standard(base64::engine::general_purpose::PAD)
     });
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     use base64::prelude::BASE64_STANDARD as ENGINE;
-    ENGINE.encode(bytes)
+
+    let start = body.len();
+    body.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    ENGINE.encode_slice(bytes, &mut body[start..]).expect("there are four bytes for every three");
 }
 
 /// The request's uid from a body that cannot be read whole. The API server sends it first, so it

@@ -113,6 +113,13 @@ impl<'a> Draft<'a> {
     /// Whether some node could still take the pod if it had to meet `extra` as well, in place of
     /// the node selector's entry for `replacing`.
     pub fn allows(&self, extra: &[Requirement<'_>], replacing: Option<&str>) -> bool {
+        // Conditions on different labels cannot conflict, and that is the usual case.
+        let is_constrained = |key: &str| {
+            self.node_selector.get(key).is_some() || self.required.iter().any(|r| *r.key == *key)
+        };
+        if self.own_required_terms().is_none() && !extra.iter().any(|r| is_constrained(&r.key)) {
+            return true;
+        }
         let selector = self.node_selector.iter().filter(|(key, _)| Some(*key) != replacing);
         let selector: BTreeMap<_, _> = selector.collect();
         let can_meet = |term: &[Requirement<'_>]| {

@@ -87,11 +87,11 @@ fn required_nodes(patch: &mut Writer, draft: &Draft<'_>) {
 fn requests(patch: &mut Writer, draft: &Draft<'_>) {
     let init_count = draft.pod.init_containers().len();
     for (index, (container, edits)) in draft.pod.all_containers().zip(&draft.requests).enumerate() {
-        let edited = |r: Resource| Some((r.name(), r.format(edits[r as usize]?)));
-        let amounts: Vec<_> = Resource::ALL.into_iter().filter_map(edited).collect();
-        if amounts.is_empty() {
+        if edits.iter().all(Option::is_none) {
             continue;
         }
+        let edited = |r: Resource| Some((r.name(), r.format(edits[r as usize]?)));
+        let amounts: Vec<_> = Resource::ALL.into_iter().filter_map(edited).collect();
         let mut path = match index.checked_sub(init_count) {
             Some(index) => format!("/spec/containers/{index}/resources"),
             None => format!("/spec/initContainers/{index}/resources"),

@@ -101,8 +101,7 @@ pub fn satisfiable<'r, 'a: 'r>(
 
 /// Sorts and searches, since a pod's lists of values can be long.
 fn one_label_can_meet(requirements: &[&Requirement<'_>]) -> bool {
-    let is_lone_list = matches!(requirements, [only] if only.operator == Operator::In && !only.values().is_empty());
-    if is_lone_list || requirements.iter().all(|requirement| requirement.accepts(None)) {
+    if requirements.iter().all(|requirement| requirement.accepts(None)) {
         return true;
     }
     let with = |operator| requirements.iter().filter(move |r| r.operator == operator);

@@ -87,8 +87,10 @@ pub fn container_length(bytes: &[u8]) -> Option<usize> {
         let in_string = running_parity(block.quotes(&mut starts_escaped) ^ starts_in_string);
         starts_in_string = in_string >> (BLOCK - 1);
 
-        let opening = block.brackets(b'{');
-        let mut brackets = (opening | block.brackets(b'}')) & !in_string;
+        let (opening, closing) = (block.brackets(b'{'), block.brackets(b'}'));
+        // Most brackets are the `{}` of managed fields, which cancel out unless they are the value.
+        let empty = opening & closing >> 1 & !1;
+        let mut brackets = (opening | closing) & !(in_string | empty | empty << 1);
         while brackets != 0 {
             let place = brackets.trailing_zeros();
             depth = (depth + 2 * (opening >> place & 1)).wrapping_sub(1);
