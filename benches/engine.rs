@@ -8,6 +8,10 @@ use anyhow::{Result, anyhow};
 use criterion::{Criterion, Throughput};
 use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
 
+/// The same as jobpack's own.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> Result<()> {
     let table = Source::new("usage.csv", workload::table()?);
     let policies = PolicySet::parse(&[Source::new("policy.yaml", workload::POLICY)])

@@ -1,5 +1,8 @@
 //! The `jobpack` command.
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     jobpack::cli::run()
 }

@@ -37,6 +37,8 @@ pub(crate) struct Policy {
     pub name: String,
     pub mode: Mode,
     pub priority: i32,
+    /// The policy's place in its set.
+    pub rank: usize,
     pub scope: Scope,
     pub skippable: ActionSet,
     pub overwrite: bool,
@@ -125,6 +127,9 @@ impl PolicySet {
             return Err(errors);
         }
         policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
+        for (rank, policy) in policies.iter_mut().enumerate() {
+            policy.rank = rank;
+        }
         Ok(Self(policies))
     }
 

@@ -26,6 +26,10 @@ struct Turn {
     per_cpu_second: f64,
 }
 
+/// The same as jobpack's own.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> Result<()> {
     if let Some(ended) = servers::be_do_nothing_server_if_asked() {
         return ended;

@@ -70,13 +70,12 @@ impl Args {
     async fn serve(self, policies: PolicySet) -> anyhow::Result<()> {
         let Self { listen, admin_listen, tls_cert, tls_key, log_format, log_level, config } = self;
         let log = logging::start(log_format, log_level);
-        let metrics = Arc::new(Metrics::new(log.dropped.clone())?);
         let usage = load_usage(&config);
         for warning in lint::warnings(&policies, &usage.table) {
             tracing::warn!(%warning, "Unwise policy");
         }
         let snapshot = Snapshot::new(policies, usage.table, &config.namespace);
-        metrics.describe(&snapshot, usage.rejected_rows);
+        let metrics = Arc::new(Metrics::new(&snapshot, usage.rejected_rows, log.dropped.clone())?);
 
         let (identity, throw_away_pem) = match tls_cert.zip(tls_key) {
             Some((certificate, key)) => (Identity::from_files(&certificate, &key)?, None),

@@ -74,10 +74,13 @@ pub enum Reason {
     NoRow,
     NoTaint,
     AlreadySet,
+    // Stays last, for `COUNT`.
     HelperContainer,
 }
 
 impl Reason {
+    pub const COUNT: usize = Self::HelperContainer as usize + 1;
+
     /// A metric label and a phrase.
     pub fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -127,7 +130,7 @@ impl Step<'_> {
     }
 
     pub fn is_of(&self, policy: &Policy) -> bool {
-        std::ptr::eq(self.policy, policy)
+        self.policy.rank == policy.rank
     }
 
     pub fn is_same_action(&self, other: &Self) -> bool {

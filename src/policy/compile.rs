@@ -69,6 +69,7 @@ impl Compiler<'_> {
             name: name.value.clone(),
             mode: mode.unwrap_or_default(),
             priority: priority.unwrap_or_default(),
+            rank: 0,
             scope: self.scope(include.as_ref(), exclude),
             skippable: allow_skip
                 .as_ref()

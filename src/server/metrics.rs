@@ -1,6 +1,6 @@
 //! Prometheus metrics. Label values come from enums and policy names, never from a request.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use prometheus::core::Collector;
@@ -11,26 +11,32 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::admission::{Event, Failure};
 use crate::engine::{Reason, Snapshot, Step};
-use crate::policy::Mode;
+use crate::policy::{Action, Mode};
 
 const DURATION_BUCKETS: [f64; 12] =
     [0.000_025, 0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.05, 0.25, 1.0];
+
+/// Applied, and then each reason to skip. A series appears once it has something to count.
+type OutcomeSeries = [OnceLock<IntCounter>; 1 + Reason::COUNT];
 
 pub struct Metrics {
     registry: Registry,
     reviews: IntCounterVec,
     actions: IntCounterVec,
+    /// The series of `actions` by policy, action and outcome, so that counting takes no lock.
+    action_series: Vec<[OutcomeSeries; Action::ALL.len()]>,
     duration: Histogram,
-    policies: IntGauge,
-    usage_rows: IntGauge,
-    rejected_rows: IntGauge,
     dropped_log_lines: IntCounter,
     /// The log writer keeps its own count, which is copied at each scrape.
     log_drops: Mutex<ErrorCounter>,
 }
 
 impl Metrics {
-    pub fn new(log_drops: ErrorCounter) -> prometheus::Result<Self> {
+    pub fn new(
+        snapshot: &Snapshot,
+        rejected_rows: usize,
+        log_drops: ErrorCounter,
+    ) -> prometheus::Result<Self> {
         fn add<C: Collector + Clone + 'static>(
             to: &Registry,
             metric: prometheus::Result<C>,
@@ -42,7 +48,13 @@ impl Metrics {
         let registry = Registry::new();
         let counters =
             |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
-        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        for (name, help, count) in [
+            ("jobpack_policies", "Policies in use.", snapshot.policies.all().len()),
+            ("jobpack_usage_rows", "Rows of the usage table in use.", snapshot.usage.row_count()),
+            ("jobpack_usage_rejected_rows", "Bad or conflicting rows left out.", rejected_rows),
+        ] {
+            add(&registry, IntGauge::new(name, help))?.set(count.try_into().unwrap_or(i64::MAX));
+        }
         let duration = HistogramOpts::new(
             "jobpack_review_duration_seconds",
             "Time from a review's last byte to its answer.",
@@ -62,12 +74,6 @@ impl Metrics {
                 &registry,
                 Histogram::with_opts(duration.buckets(DURATION_BUCKETS.into())),
             )?,
-            policies: gauge("jobpack_policies", "Policies in use.")?,
-            usage_rows: gauge("jobpack_usage_rows", "Rows of the usage table in use.")?,
-            rejected_rows: gauge(
-                "jobpack_usage_rejected_rows",
-                "Bad or conflicting rows left out of the usage table.",
-            )?,
             dropped_log_lines: add(
                 &registry,
                 IntCounter::new(
@@ -75,6 +81,7 @@ impl Metrics {
                     "Log lines dropped rather than delay a review.",
                 ),
             )?,
+            action_series: snapshot.policies.all().iter().map(|_| Default::default()).collect(),
             log_drops: Mutex::new(log_drops),
             registry,
         };
@@ -86,28 +93,32 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub fn describe(&self, snapshot: &Snapshot, rejected_rows: usize) {
-        let set = |gauge: &IntGauge, count: usize| gauge.set(count.try_into().unwrap_or(i64::MAX));
-        set(&self.policies, snapshot.policies.all().len());
-        set(&self.usage_rows, snapshot.usage.row_count());
-        set(&self.rejected_rows, rejected_rows);
-    }
-
     pub fn count(&self, event: &Event<'_>) {
         self.reviews.with_label_values(&event.labels()).inc();
         let Event::Decided { decision, .. } = event else { return };
         for steps in decision.steps.chunk_by(Step::is_same_action) {
             // Anything applied sorts first, and then the most telling reason.
-            let Some(step) = steps.iter().min_by_key(|step| step.skipped) else { continue };
+            if let Some(step) = steps.iter().min_by_key(|step| step.skipped) {
+                self.series_of(step).inc();
+            }
+        }
+    }
+
+    fn series_of(&self, step: &Step<'_>) -> &IntCounter {
+        let outcomes = &self.action_series[step.policy.rank][step.action as usize];
+        outcomes[step.skipped.map_or(0, |reason| 1 + reason as usize)].get_or_init(|| {
             let (outcome, reason) = match (step.skipped.map(Reason::words), step.policy.mode) {
                 (Some((reason, _)), _) => ("skipped", reason),
                 (None, Mode::Enforce) => ("applied", ""),
                 (None, Mode::Shadow) => ("shadowed", ""),
             };
-            self.actions
-                .with_label_values(&[&step.policy.name, step.action.name(), outcome, reason])
-                .inc();
-        }
+            self.actions.with_label_values(&[
+                &step.policy.name,
+                step.action.name(),
+                outcome,
+                reason,
+            ])
+        })
     }
 
     pub fn observe_duration(&self, duration: Duration) {
