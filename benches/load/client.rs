@@ -78,11 +78,14 @@ impl Load {
                     tokio::task::yield_now().await;
                 }
             });
+            let mut open = Vec::new();
+            for _ in 0..connections {
+                open.push(self.connect(address).await?);
+            }
             let started = Instant::now();
             let mut clients = JoinSet::new();
-            for _ in 0..connections {
-                let (mut connection, expected) =
-                    (self.connect(address).await?, Arc::clone(&expected));
+            for mut connection in open {
+                let expected = Arc::clone(&expected);
                 clients.spawn(async move {
                     let mut answers = 0;
                     while started.elapsed() < duration {

@@ -16,8 +16,9 @@ use self::client::Load;
 use self::servers::{Bench, Server};
 
 const CONNECTIONS: usize = 32;
-const ROUNDS: usize = 7;
-const TURN: Duration = Duration::from_secs(2);
+/// Many short turns, because a shared machine's speed changes from second to second.
+const ROUNDS: usize = 41;
+const TURN: Duration = Duration::from_millis(400);
 const MIN_THROUGHPUT_RATIO: f64 = 0.5;
 const MAX_RESIDENT_MIB: f64 = 25.0;
 
