@@ -49,18 +49,17 @@ fn of_argo_pod<'a>(workflow: &'a str, pod_name: &str) -> Vec<Cow<'a, str>> {
 /// The name as it is, then without a generated suffix, then without a schedule's. The whole name
 /// comes first because a real ending such as `-https` looks generated.
 fn shortenings(name: &str, schedule_digits: usize) -> impl Iterator<Item = &str> {
-    let ungenerated = strip_suffix(name, |suffix| {
-        suffix.len() == GENERATED_LENGTH && suffix.bytes().all(|b| GENERATED_ALPHABET.contains(&b))
-    });
-    let unscheduled = strip_suffix(ungenerated.unwrap_or(name), |suffix| {
-        suffix.len() == schedule_digits && is_number(suffix)
-    });
+    let ungenerated =
+        strip_suffix(name, GENERATED_LENGTH, |byte| GENERATED_ALPHABET.contains(byte));
+    let unscheduled =
+        strip_suffix(ungenerated.unwrap_or(name), schedule_digits, u8::is_ascii_digit);
     [Some(name), ungenerated, unscheduled].into_iter().flatten()
 }
 
-fn strip_suffix(name: &str, is_suffix: impl Fn(&str) -> bool) -> Option<&str> {
-    let (stem, suffix) = name.rsplit_once('-')?;
-    is_suffix(suffix).then_some(stem)
+/// The name without a dash and `length` characters of a kind.
+fn strip_suffix(name: &str, length: usize, is_of_kind: impl Fn(&u8) -> bool) -> Option<&str> {
+    let (stem, suffix) = name.split_at_checked(name.len().checked_sub(length)?)?;
+    stem.strip_suffix('-').filter(|_| suffix.as_bytes().iter().all(is_of_kind))
 }
 
 fn is_number(text: &str) -> bool {

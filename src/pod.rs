@@ -148,12 +148,13 @@ impl<'a> Pod<'a> {
 
     /// Whether Argo, and not the workflow's author, put this container in the pod.
     pub fn is_argo_container(&self, name: &str) -> bool {
-        let is_argo_pod = self.label(names::ARGO_WORKFLOW).is_some()
-            || self.owners().iter().any(Owner::is_workflow);
-        is_argo_pod
-            && (matches!(name, "wait" | "supervisor")
-                || name.starts_with("artifact-plugin-")
-                || self.label(names::ARGO_COMPONENT).is_some())
+        let is_executor =
+            matches!(name, "wait" | "supervisor") || name.starts_with("artifact-plugin-");
+        let is_argo_pod = || {
+            self.label(names::ARGO_WORKFLOW).is_some()
+                || self.owners().iter().any(Owner::is_workflow)
+        };
+        (is_executor || self.label(names::ARGO_COMPONENT).is_some()) && is_argo_pod()
     }
 
     /// Whether adding this label would turn the pod's own placement rules against it.

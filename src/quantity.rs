@@ -223,14 +223,15 @@ impl FromStr for Quantity {
         let last_place = exponent + 3 - fraction.len() as i64;
         let (mut thousandths, mut carry, mut inexact) = (0u128, 0u128, false);
         let mut place = last_place;
+        let mut weight = 10u128.saturating_pow(place.clamp(0, 40) as u32);
         for digit in digits().rev() {
             let product = u128::from(digit - b'0') * factor;
             if place < 0 {
                 inexact |= !(product + carry).is_multiple_of(10);
                 carry = (product + carry) / 10;
-            } else if product > 0 {
-                let weight = 10u128.saturating_pow(place.min(40) as u32);
+            } else {
                 thousandths = thousandths.saturating_add(product.saturating_mul(weight));
+                weight = weight.saturating_mul(10);
             }
             place += 1;
         }

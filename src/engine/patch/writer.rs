@@ -6,17 +6,49 @@
 use serde::{Serialize, Serializer};
 
 #[derive(Default)]
-pub struct Writer(Vec<u8>);
+pub struct Writer {
+    json: Vec<u8>,
+    /// The path of the innermost object that is being created, and how many are. What goes into a
+    /// new object is written inside it, which saves the API server an operation for each level.
+    creating: String,
+    open_objects: usize,
+}
 
 impl Writer {
     fn operation(&mut self, path: &str, last_step: Option<&str>, value: &impl Serialize) {
-        self.open(path, last_step);
-        serde_json::to_writer(&mut self.0, value).expect("maps with string keys always serialise");
-        self.0.push(b'}');
+        self.begin(path, last_step);
+        serde_json::to_writer(&mut self.json, value)
+            .expect("maps with string keys always serialise");
+        if self.open_objects == 0 {
+            self.json.push(b'}');
+        }
     }
 
-    fn open(&mut self, path: &str, last_step: Option<&str>) {
-        let json = &mut self.0;
+    /// Writes all that comes before the value at a path.
+    fn begin(&mut self, path: &str, last_step: Option<&str>) {
+        while self.open_objects > 0 {
+            if let Some(field) =
+                path.strip_prefix(&self.creating).and_then(|rest| rest.strip_prefix('/'))
+            {
+                let separator = if self.json.ends_with(b"{") { "\"" } else { ",\"" };
+                for part in [separator, field, "\":"] {
+                    self.json.extend_from_slice(part.as_bytes());
+                }
+                return;
+            }
+            self.close_object();
+        }
+        self.begin_operation(path, last_step);
+    }
+
+    fn close_object(&mut self) {
+        self.creating.truncate(self.creating.bytes().rposition(|byte| byte == b'/').unwrap_or(0));
+        self.open_objects -= 1;
+        self.json.extend_from_slice(if self.open_objects == 0 { b"}}" } else { b"}" });
+    }
+
+    fn begin_operation(&mut self, path: &str, last_step: Option<&str>) {
+        let json = &mut self.json;
         if json.is_empty() {
             json.reserve(2048);
             json.push(b'[');
@@ -45,9 +77,13 @@ impl Writer {
         self.operation(path, None, value);
     }
 
+    /// Creates a missing object. Its fields must be written next.
     pub fn ensure(&mut self, path: &str, exists: bool) {
         if !exists {
-            self.add(path, &Empty {});
+            self.begin(path, None);
+            self.json.push(b'{');
+            path.clone_into(&mut self.creating);
+            self.open_objects += 1;
         }
     }
 
@@ -68,14 +104,14 @@ impl Writer {
     }
 
     pub fn finish(mut self) -> Option<Vec<u8>> {
-        self.0.first()?;
-        self.0.push(b']');
-        Some(self.0)
+        self.json.first()?;
+        while self.open_objects > 0 {
+            self.close_object();
+        }
+        self.json.push(b']');
+        Some(self.json)
     }
 }
-
-#[derive(Serialize)]
-struct Empty {}
 
 /// Pairs that serialise as a JSON object.
 pub struct Object<'a, V>(pub &'a [(&'a str, V)]);
@@ -91,6 +127,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn new_objects_are_one_operation_with_all_that_goes_into_them() {
+        let mut writer = Writer::default();
+        writer.ensure("/a", false);
+        writer.ensure("/a/b", false);
+        writer.append("/a/b/list", false, &[1]);
+        writer.add("/a/bc", &2);
+        writer.ensure("/ab", false);
+        let patch: serde_json::Value = serde_json::from_slice(&writer.finish().unwrap()).unwrap();
+        assert_eq!(
+            patch,
+            json!([
+                {"op": "add", "path": "/a", "value": {"b": {"list": [1]}, "bc": 2}},
+                {"op": "add", "path": "/ab", "value": {}},
+            ])
+        );
+    }
 
     #[test]
     fn any_key_stays_one_key() {
