@@ -146,7 +146,7 @@ impl<'a> PodTerm<'a> {
 impl LabelSelector<'_> {
     fn requirements(&self) -> impl Iterator<Item = Requirement<'_>> {
         let pairs = self.match_labels.iter().flat_map(Pairs::iter).map(Requirement::equals);
-        pairs.chain(items(&self.match_expressions).iter().map(|r| -> Requirement<'_> { r.clone() }))
+        pairs.chain(items(&self.match_expressions).iter().cloned())
     }
 
     /// Whether this selects on exactly these labels, in either of the two spellings.
