@@ -145,7 +145,7 @@ fn try_answer(
             return Ok(answer_pod(snapshot, &request, &pod.ok_or(Failure::MalformedPod)?, report));
         }
         (_, Some(job)) if request.is_job_dry_run() => {
-            (Event::Explained, dry_run::warnings(snapshot, request.namespace.as_deref(), job)?)
+            (Event::Explained, dry_run::warnings(snapshot, &request, job)?)
         }
         (Some(irrelevance), _) => (Event::Passed(irrelevance), Vec::new()),
     };

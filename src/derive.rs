@@ -5,8 +5,11 @@
 mod argo;
 mod controllers;
 mod defaults;
+mod limit_range;
 
 use serde_json::{Map, Value, json};
+
+pub use self::limit_range::apply_limit_ranges;
 
 /// Stands in for the five random characters that follow a `generateName`.
 const GENERATED_SUFFIX: &str = "xxxxx";

@@ -10,24 +10,30 @@ mod patch;
 mod records;
 mod step;
 
+use std::sync::Arc;
+
 use self::actions::{Key, Pass};
 use self::draft::Draft;
 use self::opt_out::OptOut;
+use self::step::Item;
 pub(crate) use self::step::{Reason, Step};
+use crate::facts::{Facts, Link};
 use crate::pod::Pod;
 use crate::policy::{Action, Mismatch, Mode, Policy, PolicySet};
 use crate::usage::{PodRows, UsageTable};
 use crate::{identity, names};
 
-/// A pass is repeated only after an overwrite or a change of matches, and then settles at once.
-/// The bound is there so that no policy can ever make a review spin.
+/// A pass is repeated only after an edit that bears on an earlier decision, and then settles at
+/// once. The bound is there so that no policy can ever make a review spin.
 const MAX_PASSES: usize = 8;
 
 /// Everything that a decision depends on besides the pod.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Snapshot {
-    pub(crate) policies: PolicySet,
-    pub(crate) usage: UsageTable,
+    pub(crate) policies: Arc<PolicySet>,
+    /// `None` turns sizing off: with only `min` and no rows, it would treat large jobs as small.
+    pub(crate) usage: Option<Arc<UsageTable>>,
+    pub(crate) facts: Arc<Facts>,
     own_namespace: String,
 }
 
@@ -35,7 +41,12 @@ impl Snapshot {
     /// Pods in `own_namespace` are never touched, so that no policy can keep jobpack from starting.
     pub fn new(policies: PolicySet, usage: UsageTable, own_namespace: impl Into<String>) -> Self {
         let own_namespace = own_namespace.into();
-        Self { policies, usage, own_namespace }
+        Self {
+            policies: policies.into(),
+            usage: Some(usage.into()),
+            facts: Arc::default(),
+            own_namespace,
+        }
     }
 }
 
@@ -49,6 +60,8 @@ pub(crate) struct Decision<'a> {
     pub unmatched: Vec<(&'a Policy, Vec<Mismatch<'a>>)>,
     /// Words in the pod's opt-out annotation that name no action.
     unknown_opt_outs: Vec<&'a str>,
+    /// Whether the usage table knows the pod. `None` if no policy would size it.
+    pub has_rows: Option<bool>,
     /// A JSON Patch, unless nothing changes.
     pub patch: Option<Vec<u8>>,
 }
@@ -112,13 +125,16 @@ pub(crate) fn decide<'a>(
     let opt_out = OptOut::of(pod);
     let mut context = Context {
         policies: snapshot.policies.all(),
-        rows: snapshot.usage.for_pod(namespace, &identity::workloads(pod)),
+        rows: snapshot
+            .usage
+            .as_ref()
+            .map(|usage| usage.for_pod(namespace, &identity::workloads(pod))),
         opt_out: &opt_out,
         enforced_keys: Vec::new(),
     };
 
     let is_enforcing = |policy: &Policy| policy.mode == Mode::Enforce;
-    let untouched = Draft::new(namespace, pod);
+    let untouched = Draft::new(snapshot.facts.of(namespace), pod);
     let (mut draft, mut steps) = context.settle(&untouched, is_enforcing);
     if !records::write_changes(&mut draft, &steps) {
         draft = untouched;
@@ -137,11 +153,32 @@ pub(crate) fn decide<'a>(
         steps.append(&mut imagined);
     }
 
+    let looked_up = steps.iter().any(|step| matches!(step.item, Item::Request { .. }));
+    if draft.namespace.labels().is_none() {
+        skip_undecided(context.policies, &draft, &mut steps);
+    }
+
     Decision {
         steps,
+        has_rows: context.rows.as_ref().filter(|_| looked_up).map(PodRows::has_any),
         patch: patch::build(&draft),
         unknown_opt_outs: opt_out.unknown,
         ..Decision::default()
+    }
+}
+
+/// Says so of each policy that might have matched, had the namespace's labels been known.
+fn skip_undecided<'a>(policies: &'a [Policy], draft: &Draft<'_>, steps: &mut Vec<Step<'a>>) {
+    let skipped = Some(match draft.namespace.link {
+        Link::NoCluster => Reason::NoCluster,
+        Link::Syncing => Reason::NotSynced,
+        Link::Synced => Reason::UnknownNamespace,
+    });
+    for policy in policies.iter().filter(|policy| policy.scope.is_undecided(draft)) {
+        if !steps.iter().any(|step| step.is_of(policy)) {
+            let skip = |action| Step { policy, action, item: Item::Whole, skipped };
+            steps.extend(policy.actions().map(skip));
+        }
     }
 }
 
@@ -153,7 +190,7 @@ pub(crate) fn explain<'a>(
 ) -> Decision<'a> {
     let mut decision = decide(snapshot, namespace, pod);
     if decision.exemption.is_none() {
-        let draft = Draft::new(namespace, pod);
+        let draft = Draft::new(snapshot.facts.of(namespace), pod);
         let is_idle = |policy: &&Policy| !decision.steps.iter().any(|step| step.is_of(policy));
         let idle = snapshot.policies.all().iter().filter(is_idle);
         let unmatched = idle.filter(|policy| !policy.scope.matches(&draft));
@@ -165,7 +202,7 @@ pub(crate) fn explain<'a>(
 
 struct Context<'a, 'c> {
     policies: &'a [Policy],
-    rows: PodRows<'a>,
+    rows: Option<PodRows<'a>>,
     opt_out: &'c OptOut<'a>,
     enforced_keys: Vec<Key<'a>>,
 }
@@ -180,7 +217,7 @@ impl<'a> Context<'a, '_> {
     fn pass(&self, start: &Draft<'a>, policies: &[usize]) -> Pass<'a> {
         let mut pass = Pass::new(start.clone(), self.enforced_keys.clone());
         for &index in policies {
-            pass.apply(&self.policies[index], self.opt_out, &self.rows);
+            pass.apply(&self.policies[index], self.opt_out, self.rows.as_ref());
         }
         pass
     }
@@ -205,16 +242,15 @@ impl<'a> Context<'a, '_> {
             applied.dedup();
         };
 
-        // A policy that has stopped matching no longer holds others back, and a replaced node
-        // selector may no longer contradict what was skipped for it.
-        let mut is_unsettled = still_matching.is_some() || pass.replaced_selector;
+        // A policy that has stopped matching no longer holds others back.
+        let mut is_unsettled = still_matching.is_some() || pass.may_have_lifted_a_bar();
         let matching = still_matching.unwrap_or(applied);
         for _ in 1..MAX_PASSES {
             if !is_unsettled {
                 break;
             }
             let next = self.pass(&pass.draft, &matching);
-            is_unsettled = next.replaced_selector;
+            is_unsettled = next.may_have_lifted_a_bar();
             pass.absorb(next);
         }
         (pass.draft, pass.steps)

@@ -28,6 +28,7 @@ pub mod cli;
 mod derive;
 mod diagnostic;
 mod engine;
+mod facts;
 mod identity;
 mod manifest;
 mod names;

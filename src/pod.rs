@@ -60,6 +60,8 @@ pub struct Spec<'a> {
     pub tolerations: Option<Vec<Toleration<'a>>>,
     pub topology_spread_constraints: Option<Vec<SpreadConstraint<'a>>>,
     pub runtime_class_name: Option<IgnoredAny>,
+    pub priority_class_name: Option<Text<'a>>,
+    pub active_deadline_seconds: Option<IgnoredAny>,
     pub overhead: Option<Amounts<'a>>,
     pub resources: Option<Resources<'a>>,
 }

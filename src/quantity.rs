@@ -25,6 +25,13 @@ impl Resource {
         }
     }
 
+    pub fn other(self) -> Self {
+        match self {
+            Self::Cpu => Self::Memory,
+            Self::Memory => Self::Cpu,
+        }
+    }
+
     /// The finest step that means anything: a millicore or a byte.
     pub fn step(self) -> Quantity {
         match self {
@@ -117,6 +124,8 @@ pub enum ParseError {
 
 impl Quantity {
     pub const ZERO: Self = Self(0);
+    pub const ONE: Self = Self::from_units(1);
+    pub const MAX: Self = Self(u64::MAX);
 
     const fn from_units(units: u64) -> Self {
         Self(units * 1000)
@@ -133,7 +142,12 @@ impl Quantity {
         Self(share - share % step.0)
     }
 
-    fn round_up_to(self, step: Self) -> Self {
+    /// In thousandths.
+    pub fn as_f64(self) -> f64 {
+        self.0 as f64
+    }
+
+    pub fn round_up_to(self, step: Self) -> Self {
         Self(self.0.div_ceil(step.0).saturating_mul(step.0))
     }
 

@@ -33,6 +33,8 @@ pub struct LoadedTable {
     pub diagnostics: Vec<Diagnostic>,
     /// How many rows were left out.
     pub rejected_rows: usize,
+    /// The latest time in the `updated` column.
+    pub(crate) updated: Option<jiff::Timestamp>,
 }
 
 #[derive(Debug)]
@@ -92,6 +94,13 @@ pub(crate) struct PodRows<'a> {
 }
 
 impl<'a> PodRows<'a> {
+    pub fn has_any(&self) -> bool {
+        let has = |rows: &[Row], namespace| {
+            rows.binary_search_by(|row| str::cmp(&row.namespace, namespace)).is_ok()
+        };
+        self.workloads.iter().any(|(_, rows)| has(rows, self.namespace) || has(rows, ANY))
+    }
+
     /// The amount in the most specific row that has one, and that row's workload.
     pub fn find(
         &self,

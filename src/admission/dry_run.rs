@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Failure;
+use super::{Failure, Request};
 use crate::derive;
 use crate::engine::{self, Decision, Snapshot, Step};
 use crate::pod::Pod;
@@ -16,13 +16,14 @@ const MAX_TOTAL_BYTES: usize = 3500;
 
 pub fn warnings(
     snapshot: &Snapshot,
-    namespace: Option<&str>,
+    request: &Request<'_, &RawValue>,
     job: &RawValue,
 ) -> Result<Vec<String>, Failure> {
     let job: Value = serde_json::from_str(job.get()).map_err(|_| Failure::MalformedPod)?;
-    let namespace = namespace.or(derive::namespace(&job)).unwrap_or("default");
+    let namespace = request.namespace_or(derive::namespace(&job));
     let mut lines = Vec::new();
-    for derived in derive::pods(&job).map_err(|_| Failure::MalformedPod)? {
+    for mut derived in derive::pods(&job).map_err(|_| Failure::MalformedPod)? {
+        derive::apply_limit_ranges(&mut derived.pod, snapshot.facts.of(namespace));
         let pod = Pod::deserialize(&derived.pod).map_err(|_| Failure::MalformedPod)?;
         lines.extend(describe(&engine::decide(snapshot, namespace, &pod)));
     }

@@ -87,7 +87,10 @@ impl Args {
         let (listen, admin_listen) = (webhook.local_addr()?, admin.local_addr()?);
         let trust_file = throw_away_pem.as_deref().and_then(|pem| save_for_clients(pem).ok());
 
-        let (policies, usage_rows) = (snapshot.policies.all().len(), snapshot.usage.row_count());
+        let (policies, usage_rows) = (
+            snapshot.policies.all().len(),
+            snapshot.usage.as_ref().map_or(0, |usage| usage.row_count()),
+        );
         let announce = || {
             let version = env!("CARGO_PKG_VERSION");
             if throw_away_pem.is_some() {

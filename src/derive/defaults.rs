@@ -1,7 +1,7 @@
 //! What the API server fills in before it calls a webhook, in any cluster.
 //!
-//! What depends on the cluster is left out: the service account and its token, the priority, the
-//! runtime class's additions and a LimitRange's defaults.
+//! What depends on the cluster is left out: the service account and its token, the priority and
+//! the runtime class's additions.
 
 use serde_json::{Value, json};
 

@@ -63,7 +63,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn apply(&mut self, policy: &'a Policy, opt_out: &OptOut<'_>, rows: &PodRows<'a>) {
+    pub fn apply(&mut self, policy: &'a Policy, opt_out: &OptOut<'_>, rows: Option<&PodRows<'a>>) {
         for action in policy.actions() {
             let turn = &mut Turn { policy, action, pass: self };
             if opt_out.skips(policy, action) {
@@ -98,6 +98,18 @@ impl<'a> Pass<'a> {
                 }
             }
         }
+    }
+
+    /// Whether an edit may have lifted what held another one back: a replaced node selector its
+    /// contradiction, or a changed request a bound that the namespace sets on the whole pod.
+    pub fn may_have_lifted_a_bar(&self) -> bool {
+        let is_held = |step: &Step<'_>| {
+            let Item::Request { target: Some(target), .. } = &step.item else { return false };
+            matches!(target.held_by, Some(Reason::LimitRange | Reason::Quota | Reason::QuotaScope))
+        };
+        let is_resized = |step: &Step<'_>| step.action == Action::RightSize && step.is_applied();
+        self.replaced_selector
+            || self.steps.iter().any(is_held) && self.steps.iter().any(is_resized)
     }
 
     /// Takes over the result of a further pass. Its edits supersede the reasons for not making them.

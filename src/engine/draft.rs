@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::facts::Namespace;
 use crate::pod::{
     Affinity, Amount, NodeTerm, Owner, Pairs, Pod, Preference, Requirement, Text, Toleration,
     items, satisfiable,
@@ -11,7 +12,7 @@ use crate::quantity::{Quantity, Resource};
 
 #[derive(Clone, Debug)]
 pub struct Draft<'a> {
-    pub namespace: &'a str,
+    pub namespace: Namespace<'a>,
     pub pod: &'a Pod<'a>,
     pub labels: Overlay<'a>,
     pub annotations: Overlay<'a>,
@@ -61,7 +62,7 @@ impl<'a> Overlay<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(namespace: &'a str, pod: &'a Pod<'a>) -> Self {
+    pub fn new(namespace: Namespace<'a>, pod: &'a Pod<'a>) -> Self {
         Self {
             namespace,
             pod,
@@ -139,7 +140,7 @@ impl<'a> Draft<'a> {
 }
 
 impl Candidate for Draft<'_> {
-    fn namespace(&self) -> &str {
+    fn namespace(&self) -> Namespace<'_> {
         self.namespace
     }
 

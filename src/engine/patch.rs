@@ -61,7 +61,9 @@ fn affinity(patch: &mut Writer, draft: &Draft<'_>) {
     }
     if !draft.packing.is_empty() {
         let own = own.and_then(|own| own.pod_affinity.as_ref());
-        let terms: Vec<_> = draft.packing.iter().map(|pack| &pack.affinity_term).collect();
+        let may_cross = draft.namespace.allows_cross_namespace_affinity();
+        let terms: Vec<_> =
+            draft.packing.iter().map(|pack| pack.affinity_term(may_cross)).collect();
         patch.ensure(POD_AFFINITY, own.is_some());
         patch.append(PREFERRED_PODS, own.is_some_and(|own| own.preferred.is_some()), &terms);
     }

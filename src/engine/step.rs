@@ -29,6 +29,7 @@ pub enum Item<'a> {
     Required(&'a NodeTerm<'a>),
     Preferred(&'a Preference<'a>),
     Packing(&'a BinPack),
+    OtherNamespaces,
     PodsPerNode(i32),
     Resource(Resource),
     Request {
@@ -47,7 +48,7 @@ pub struct Target<'a> {
     pub amount: Quantity,
     /// The workload of the row that gave it. `None` for the policy's `min`.
     pub row: Option<&'a str>,
-    /// The bound that kept the request below it.
+    /// The bound that kept the request from it.
     pub held_by: Option<Reason>,
 }
 
@@ -56,6 +57,10 @@ pub struct Target<'a> {
 pub enum Reason {
     OptedOut,
     Bound,
+    NoCluster,
+    NotSynced,
+    UnknownNamespace,
+    NoTable,
     AnnotationLimit,
     Contradiction,
     SeveralTerms,
@@ -67,6 +72,10 @@ pub enum Reason {
     Guaranteed,
     PodResources,
     UnreadableQuantity,
+    CrossNamespaceQuota,
+    QuotaScope,
+    Quota,
+    LimitRange,
     AtMax,
     AtLimit,
     ZeroLimit,
@@ -86,6 +95,15 @@ impl Reason {
         match self {
             Self::OptedOut => ("opted_out", "the pod opts out with jobpack.dev/skip"),
             Self::Bound => ("node_name", "the pod already names its node"),
+            Self::NoCluster => (
+                "no_cluster",
+                "namespaceSelector needs the namespace's labels, and no cluster is configured",
+            ),
+            Self::NotSynced => ("not_synced", "the cluster has not been read yet"),
+            Self::UnknownNamespace => {
+                ("unknown_namespace", "namespaceSelector needs a namespace that was not found")
+            }
+            Self::NoTable => ("no_table", "the usage table could not be loaded"),
             Self::AnnotationLimit => {
                 ("annotation_limit", "the pod's annotations would pass 256 KiB")
             }
@@ -110,6 +128,12 @@ impl Reason {
             Self::UnreadableQuantity => {
                 ("unreadable_quantity", "a quantity in the pod cannot be read")
             }
+            Self::CrossNamespaceQuota => {
+                ("cross_namespace_quota", "a quota has the scope CrossNamespacePodAffinity")
+            }
+            Self::QuotaScope => ("quota_scope", "a NotBestEffort quota would then refuse the pod"),
+            Self::Quota => ("quota", "a quota has too little left"),
+            Self::LimitRange => ("limit_range", "it is at a bound of the namespace's LimitRange"),
             Self::AtMax => ("at_max", "the pod is at the policy's max"),
             Self::AtLimit => ("at_limit", "the container is at its limit"),
             Self::ZeroLimit => ("zero_limit", "the container's limit is zero"),
@@ -169,6 +193,7 @@ impl fmt::Display for Item<'_> {
                 write!(f, "preference for nodes with {preference} (weight {weight})")
             }
             Self::Packing(pack) => write!(f, "affinity for pods with {}", pack.labels),
+            Self::OtherNamespaces => f.write_str("pods in other namespaces"),
             Self::PodsPerNode(most) => {
                 write!(f, "cap of {most} such pods a node in each namespace")
             }

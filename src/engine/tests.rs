@@ -1,6 +1,7 @@
 //! Each test states a rule by example. Every example is also checked for a quiet second pass.
 
 mod matching;
+mod namespaces;
 mod placement;
 mod sizing;
 
@@ -52,11 +53,17 @@ fn run(specs: &[&str], fields: &str) -> Outcome {
 
 #[track_caller]
 fn run_with_rows(specs: &[&str], rows: &str, before: Value) -> Outcome {
+    run_in(Facts::default(), specs, rows, before)
+}
+
+#[track_caller]
+fn run_in(facts: Facts, specs: &[&str], rows: &str, before: Value) -> Outcome {
     let table =
         Source::new("usage.csv", format!("namespace,workload,container,cpu,memory\n{rows}"));
     let table = UsageTable::parse(&table).unwrap();
     assert_eq!(table.rejected_rows, 0);
     let snapshot = Snapshot::new(from_specs(specs).unwrap(), table.table, "jobpack-system");
+    let snapshot = Snapshot { facts: facts.into(), ..snapshot };
     let pass = |before: &Value| {
         let view = Pod::deserialize(before).unwrap();
         let decision = decide(&snapshot, view.namespace().unwrap(), &view);

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::requirement::{Requirement, same_set};
@@ -73,6 +74,8 @@ pub struct PodTerm<'a> {
     pub label_selector: Option<LabelSelector<'a>>,
     match_label_keys: Option<Vec<Text<'a>>>,
     mismatch_label_keys: Option<Vec<Text<'a>>>,
+    namespaces: Option<Vec<IgnoredAny>>,
+    namespace_selector: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -138,6 +141,10 @@ impl<'a> PodAffinity<'a> {
 }
 
 impl<'a> PodTerm<'a> {
+    pub fn crosses_namespaces(&self) -> bool {
+        self.namespace_selector.is_some() || !items(&self.namespaces).is_empty()
+    }
+
     pub fn label_keys(&self) -> impl Iterator<Item = &Text<'a>> {
         items(&self.match_label_keys).iter().chain(items(&self.mismatch_label_keys))
     }

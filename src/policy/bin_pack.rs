@@ -15,8 +15,10 @@ const HARD: &str = "DoNotSchedule";
 pub struct BinPack {
     pub labels: Pairs<'static>,
     pub topology_key: String,
-    /// An entry of the pod's preferred pod affinity.
-    pub affinity_term: Box<RawValue>,
+    /// An entry of the pod's preferred pod affinity that sees the pod's own namespace only.
+    own_namespace_term: Box<RawValue>,
+    /// The same for all namespaces, unless the policy is not for that.
+    all_namespaces_term: Option<Box<RawValue>>,
     pub cap: Option<Cap>,
 }
 
@@ -38,10 +40,10 @@ impl BinPack {
     ) -> Self {
         let selector = json!({"matchLabels": labels});
         let mut term = json!({"labelSelector": selector, "topologyKey": topology_key});
-        if across_namespaces {
-            // Without this, a term sees the pod's own namespace only.
-            term["namespaceSelector"] = json!({});
-        }
+        let weighted = |term: &Value| encode(&json!({"weight": weight, "podAffinityTerm": term}));
+        let own_namespace_term = weighted(&term);
+        term["namespaceSelector"] = json!({});
+        let all_namespaces_term = across_namespaces.then(|| weighted(&term));
         let cap = max_pods_per_node.map(|most| Cap {
             most,
             constraint: encode(&json!({
@@ -52,8 +54,17 @@ impl BinPack {
                 "labelSelector": selector,
             })),
         });
-        let affinity_term = encode(&json!({"weight": weight, "podAffinityTerm": term}));
-        Self { labels, topology_key: topology_key.to_owned(), affinity_term, cap }
+        let topology_key = topology_key.to_owned();
+        Self { labels, topology_key, own_namespace_term, all_namespaces_term, cap }
+    }
+
+    pub fn is_across_namespaces(&self) -> bool {
+        self.all_namespaces_term.is_some()
+    }
+
+    pub fn affinity_term(&self, may_cross_namespaces: bool) -> &RawValue {
+        let crossing = self.all_namespaces_term.as_ref().filter(|_| may_cross_namespaces);
+        crossing.unwrap_or(&self.own_namespace_term)
     }
 }
 

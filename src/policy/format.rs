@@ -93,7 +93,8 @@ pub enum Mode {
 
 /// All of a clause's fields must hold.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "`owners`, `namespaces` or `selector`")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[serde(expecting = "`owners`, `namespaces`, `selector` or `namespaceSelector`")]
 pub struct Clause {
     /// Kinds of the pod's owner: `Kind`, `Kind.group`, or `Any` for any owner or none. In `match`
     /// the default is `[Job, Workflow]`.
@@ -104,6 +105,9 @@ pub struct Clause {
     pub namespaces: Option<At<List<Scalar>>>,
     /// A selector on the pod's labels.
     pub selector: Option<At<Selector>>,
+    /// A selector on the labels of the pod's namespace. Where those cannot be read, a policy that
+    /// depends on them is skipped.
+    pub namespace_selector: Option<At<Selector>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -305,11 +309,12 @@ pub fn cure_for_key(key: &str, valid: &[&str]) -> Option<&'static str> {
         "namespace" if beside("name") => {
             "a policy is cluster-wide; confine it with `spec.match.namespaces`"
         }
-        "namespaceSelector" => "this release cannot select namespaces by label; use `namespaces`",
         "pace" => "this release cannot pace pods; remove it",
         "kinds" | "kind" if beside("owners") => "name the kind of the pod's owner in `owners`",
         "labels" | "matchLabels" if beside("selector") => "put labels under `selector.matchLabels`",
-        "owners" | "namespaces" | "selector" if beside("match") => "indent it under `match`",
+        "owners" | "namespaces" | "selector" | "namespaceSelector" if beside("match") => {
+            "indent it under `match`"
+        }
         "affinity" if beside("nodeAffinity") => "use `nodeAffinity`, or `binPack` for pod affinity",
         "matchExpressions" | "nodeSelectorTerms" if beside("operator") => {
             "list the expressions directly, each with `key`, `operator` and `values`"

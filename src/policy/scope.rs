@@ -4,6 +4,7 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
+use crate::facts::Namespace;
 use crate::pod::{Owner, Requirement, satisfiable};
 
 #[derive(Debug)]
@@ -18,6 +19,7 @@ pub struct Clause {
     pub owners: Option<Vec<OwnerKind>>,
     pub namespaces: Option<Vec<Glob>>,
     pub selector: Vec<Requirement<'static>>,
+    pub namespace_selector: Vec<Requirement<'static>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -35,7 +37,7 @@ pub struct Glob {
 
 /// What matching reads of a pod.
 pub trait Candidate {
-    fn namespace(&self) -> &str;
+    fn namespace(&self) -> Namespace<'_>;
     fn owners(&self) -> &[Owner<'_>];
     fn label(&self, key: &str) -> Option<&str>;
 }
@@ -46,6 +48,9 @@ pub enum Mismatch<'a> {
     Owner(&'a [OwnerKind]),
     Namespace(&'a [Glob]),
     Label(&'a Requirement<'static>),
+    NamespaceLabel(&'a Requirement<'static>),
+    /// All else holds, but the clause selects on namespace labels that are not known.
+    UnknownNamespace,
     Excluded,
 }
 
@@ -86,12 +91,28 @@ impl Clause {
             return Some(Mismatch::Owner(kinds));
         }
         if let Some(globs) = &self.namespaces
-            && !self.takes_namespace(pod.namespace())
+            && !self.takes_namespace(pod.namespace().name)
         {
             return Some(Mismatch::Namespace(globs));
         }
-        let unmet = self.selector.iter().find(|r| !r.accepts(pod.label(&r.key)));
-        unmet.map(Mismatch::Label)
+        if let Some(unmet) = self.selector.iter().find(|r| !r.accepts(pod.label(&r.key))) {
+            return Some(Mismatch::Label(unmet));
+        }
+        self.namespace_selector.iter().find_map(|requirement| {
+            let Some(labels) = pod.namespace().labels() else {
+                return Some(Mismatch::UnknownNamespace);
+            };
+            let is_met = requirement.accepts(labels.get(&*requirement.key).map(String::as_str));
+            (!is_met).then_some(Mismatch::NamespaceLabel(requirement))
+        })
+    }
+
+    fn holds(&self, pod: &impl Candidate) -> bool {
+        self.mismatch(pod).is_none()
+    }
+
+    fn may_hold(&self, pod: &impl Candidate) -> bool {
+        matches!(self.mismatch(pod), None | Some(Mismatch::UnknownNamespace))
     }
 
     fn takes_namespace(&self, namespace: &str) -> bool {
@@ -107,6 +128,7 @@ impl Clause {
         share(&self.owners, &other.owners, |a, b| a.kind == b.kind)
             && share(&self.namespaces, &other.namespaces, |a, b| a.covers(b) || b.covers(a))
             && satisfiable(self.selector.iter().chain(&other.selector))
+            && satisfiable(self.namespace_selector.iter().chain(&other.namespace_selector))
     }
 
     fn covers(&self, other: &Self) -> bool {
@@ -123,13 +145,23 @@ impl Clause {
         holds(&self.owners, &other.owners, OwnerKind::eq)
             && holds(&self.namespaces, &other.namespaces, Glob::covers)
             && self.selector.iter().all(|requirement| other.selector.contains(requirement))
+            && self.namespace_selector.iter().all(|r| other.namespace_selector.contains(r))
     }
 }
 
 impl Scope {
     pub fn matches(&self, pod: &impl Candidate) -> bool {
-        let any = |clauses: &[Clause]| clauses.iter().any(|clause| clause.mismatch(pod).is_none());
-        any(&self.include) && !any(&self.exclude)
+        self.include.iter().any(|clause| clause.holds(pod))
+            && !self.exclude.iter().any(|clause| clause.may_hold(pod))
+    }
+
+    /// Whether only the unknown labels of its namespace keep the pod from matching.
+    pub fn is_undecided(&self, pod: &impl Candidate) -> bool {
+        let selects_namespaces = |clause: &Clause| !clause.namespace_selector.is_empty();
+        self.include.iter().chain(&self.exclude).any(selects_namespaces)
+            && self.include.iter().any(|clause| clause.may_hold(pod))
+            && !self.exclude.iter().any(|clause| clause.holds(pod))
+            && !self.matches(pod)
     }
 
     /// For a pod that does not match: what each clause found wanting.
@@ -139,7 +171,9 @@ impl Scope {
     }
 
     pub fn takes_namespace(&self, namespace: &str) -> bool {
-        let excludes_all = |c: &Clause| c.owners.is_none() && c.selector.is_empty();
+        let excludes_all = |c: &Clause| {
+            c.owners.is_none() && c.selector.is_empty() && c.namespace_selector.is_empty()
+        };
         self.include.iter().any(|clause| clause.takes_namespace(namespace))
             && !self.exclude.iter().any(|c| excludes_all(c) && c.takes_namespace(namespace))
     }
@@ -166,6 +200,10 @@ impl fmt::Display for Mismatch<'_> {
                 write!(f, "its namespace is not {}", globs.join(" or "))
             }
             Self::Label(requirement) => write!(f, "its labels do not meet {requirement}"),
+            Self::NamespaceLabel(requirement) => {
+                write!(f, "its namespace's labels do not meet {requirement}")
+            }
+            Self::UnknownNamespace => f.write_str("its namespace's labels are not known"),
             Self::Excluded => f.write_str("it is excluded"),
         }
     }

@@ -15,7 +15,7 @@ fn an_action_with_nothing_after_it_takes_its_defaults() {
     for spelling in ["binPack:", "binPack: {}", "binPack: true", "binPack:\n  weight:"] {
         let pack = only(spelling).bin_pack.unwrap();
         let term = r#"{"podAffinityTerm":{"labelSelector":{"matchLabels":{"group":"job"}},"namespaceSelector":{},"topologyKey":"kubernetes.io/hostname"},"weight":100}"#;
-        assert_eq!((pack.affinity_term.get(), pack.cap.is_none()), (term, true));
+        assert_eq!((pack.affinity_term(true).get(), pack.cap.is_none()), (term, true));
     }
     let empty =
         "binPack: false\nmatch:\nexclude:\ntolerations:\nlabels:\nnodeAffinity:\nallowSkip:";
@@ -126,7 +126,7 @@ fn a_fault_is_refused_with_its_line_and_its_cure() {
             "match:\n  selector:\n    matchExpressions: [{key: a, operator: Gt, values: [1]}]",
             "as numbers",
         ),
-        ("match:\n  namespaceSelector: {}", "use `namespaces`"),
+        ("match:\n  namespaceSelector:\n    team: x", "under `matchLabels`"),
     ] {
         let found = messages(from_specs(&[spec]));
         let place = format!("test.yaml:{}: ", 4 + spec.lines().count());

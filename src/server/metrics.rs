@@ -50,7 +50,11 @@ impl Metrics {
             |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         for (name, help, count) in [
             ("jobpack_policies", "Policies in use.", snapshot.policies.all().len()),
-            ("jobpack_usage_rows", "Rows of the usage table in use.", snapshot.usage.row_count()),
+            (
+                "jobpack_usage_rows",
+                "Rows of the usage table in use.",
+                snapshot.usage.as_ref().map_or(0, |usage| usage.row_count()),
+            ),
             ("jobpack_usage_rejected_rows", "Bad or conflicting rows left out.", rejected_rows),
         ] {
             add(&registry, IntGauge::new(name, help))?.set(count.try_into().unwrap_or(i64::MAX));

@@ -94,7 +94,7 @@ pub fn bookkeeping_warnings(sheet: &Sheet<'_>) -> impl Iterator<Item = Diagnosti
     type Check = (Column, fn(&str) -> bool, &'static str);
     const CHECKS: [Check; 2] = [
         (Column::Runs, is_count, "a whole number"),
-        (Column::Updated, is_time, "a time such as 2026-12-20T00:00:00Z"),
+        (Column::Updated, |cell| time(cell).is_some(), "a time such as 2026-12-20T00:00:00Z"),
     ];
     CHECKS.into_iter().filter_map(|(column, is_valid, expected)| {
         let cell = sheet.cell(column);
@@ -111,6 +111,8 @@ fn is_count(cell: &str) -> bool {
     whole.unwrap_or(cell).parse::<u64>().is_ok() || thousands_groups(cell).is_some()
 }
 
-fn is_time(cell: &str) -> bool {
-    cell.parse::<jiff::Timestamp>().is_ok() || cell.parse::<jiff::civil::DateTime>().is_ok()
+/// A time with no zone is in UTC.
+pub fn time(cell: &str) -> Option<jiff::Timestamp> {
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(cell.parse().ok()?).ok();
+    if cell.is_empty() { None } else { cell.parse().ok().or_else(in_utc) }
 }

@@ -66,6 +66,7 @@ struct Builder {
     names: HashSet<Arc<str>>,
     errors: Findings,
     warnings: Findings,
+    updated: Option<jiff::Timestamp>,
 }
 
 impl Builder {
@@ -87,6 +88,7 @@ impl Builder {
         for warning in cells::bookkeeping_warnings(sheet).chain(cells::cpu_warning(sheet)) {
             self.warnings.note(|| warning);
         }
+        self.updated = self.updated.max(cells::time(sheet.cell(Column::Updated)));
         let rows = self.table.workloads.entry(workload.into());
         rows.or_insert_with(|| Vec::with_capacity(1)).push(row);
         Ok(())
@@ -139,6 +141,11 @@ impl Builder {
             diagnostics
                 .push(Diagnostic::warning(format!("{file} has {more_warnings} more warnings")));
         }
-        LoadedTable { table: self.table, diagnostics, rejected_rows: self.errors.count }
+        LoadedTable {
+            table: self.table,
+            diagnostics,
+            rejected_rows: self.errors.count,
+            updated: self.updated,
+        }
     }
 }

@@ -3,6 +3,7 @@
 use super::entries::{self, Map};
 use super::{Item, Reason, Turn};
 use crate::engine::draft::Draft;
+use crate::facts::Link;
 use crate::pod::{Affinity, PodTerm, items};
 use crate::policy::{BinPack, Cap};
 
@@ -18,6 +19,15 @@ pub fn apply<'a>(turn: &mut Turn<'a, '_>, pack: &'a BinPack) {
 
     let outcome = add_affinity(&mut turn.pass.draft, pack);
     turn.record(Item::Packing(pack), outcome);
+    let namespace = turn.pass.draft.namespace;
+    if outcome.is_ok()
+        && pack.is_across_namespaces()
+        && !namespace.allows_cross_namespace_affinity()
+    {
+        let is_syncing = namespace.link == Link::Syncing;
+        let reason = if is_syncing { Reason::NotSynced } else { Reason::CrossNamespaceQuota };
+        turn.record(Item::OtherNamespaces, Err(reason));
+    }
 
     if let Some(cap) = &pack.cap {
         let outcome = add_cap(&mut turn.pass.draft, cap);

@@ -2,12 +2,12 @@
 
 use super::*;
 
-const UP: &str = "rightSize: {cpu: {max: 4}}";
-const BOTH: &str = "rightSize: {cpu: {direction: both, max: 4}}";
+pub const UP: &str = "rightSize: {cpu: {max: 4}}";
+pub const BOTH: &str = "rightSize: {cpu: {direction: both, max: 4}}";
 const FLOOR: &str = "rightSize: {cpu: {direction: both, min: 200m, max: 4}}";
 
 /// Every container's request, init containers first, with `-` for none.
-fn requests(outcome: &Outcome, resource: &str) -> String {
+pub fn requests(outcome: &Outcome, resource: &str) -> String {
     let lists = ["initContainers", "containers"].map(|list| outcome.pod["spec"][list].as_array());
     let containers = lists.into_iter().flatten().flatten();
     let amounts = containers.map(|c| c["resources"]["requests"][resource].as_str().unwrap_or("-"));

@@ -26,7 +26,8 @@ impl Compiler<'_> {
             let clause = self.clause(&written);
             let names_something = items(&written.owners).next().is_some()
                 || items(&written.namespaces).next().is_some()
-                || !clause.selector.is_empty();
+                || !clause.selector.is_empty()
+                || !clause.namespace_selector.is_empty();
             // Beside another field, an empty list would cancel the exclusion without a word.
             if names_something {
                 self.refuse_if_empty(written.owners.as_ref());
@@ -60,7 +61,8 @@ impl Compiler<'_> {
             owners: clause.owners.as_ref().and_then(|owners| self.owners(owners)),
             namespaces: (clause.namespaces.as_ref())
                 .map(|globs| globs.items().map(|glob| self.glob(&glob)).collect()),
-            selector: clause.selector.as_ref().map(|s| self.selector(s)).unwrap_or_default(),
+            selector: self.selector(clause.selector.as_ref()),
+            namespace_selector: self.selector(clause.namespace_selector.as_ref()),
         }
     }
 
@@ -95,7 +97,8 @@ impl Compiler<'_> {
         Glob::new(glob)
     }
 
-    fn selector(&mut self, selector: &At<Selector>) -> Vec<Requirement<'static>> {
+    fn selector(&mut self, selector: Option<&At<Selector>>) -> Vec<Requirement<'static>> {
+        let Some(selector) = selector else { return Vec::new() };
         let faults_before = self.errors.len();
         let labels = self.labels(&selector.match_labels);
         let owned = labels.iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
@@ -105,7 +108,7 @@ impl Compiler<'_> {
                 let cure = "use `In`, `NotIn`, `Exists` or `DoesNotExist`";
                 self.refuse(
                     &expression.operator.span,
-                    "pod labels cannot be compared as numbers",
+                    "only node labels can be compared as numbers",
                     cure,
                 );
             }
