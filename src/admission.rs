@@ -1,5 +1,6 @@
 //! An AdmissionReview in, an AdmissionReview out. The answer is always "allowed".
 
+mod complexity;
 mod dry_run;
 mod skim;
 mod wire;
@@ -60,6 +61,12 @@ pub(crate) enum Failure {
     MalformedPod,
     #[error("the review is over the limit of 7 MiB")]
     TooLarge,
+    #[error("the object is over the limit of 50,000 values or 128 levels")]
+    TooComplex,
+    #[error("the review did not arrive within 5 s")]
+    TooSlow,
+    #[error("too many bytes of other reviews are in flight")]
+    Overloaded,
     #[error("the review did not arrive whole")]
     Interrupted,
     #[error("an internal error occurred")]
@@ -85,16 +92,27 @@ impl Event<'_> {
 }
 
 impl Failure {
-    pub const LABELS: [&str; 5] =
-        ["malformed_review", "malformed_pod", "too_large", "interrupted", "panic"];
+    pub const LABELS: [&str; 8] = [
+        "malformed_review",
+        "malformed_pod",
+        "too_large",
+        "too_complex",
+        "too_slow",
+        "overloaded",
+        "interrupted",
+        "panic",
+    ];
 
     fn label(self) -> &'static str {
         Self::LABELS[match self {
             Self::MalformedReview { .. } => 0,
             Self::MalformedPod => 1,
             Self::TooLarge => 2,
-            Self::Interrupted => 3,
-            Self::Panic => 4,
+            Self::TooComplex => 3,
+            Self::TooSlow => 4,
+            Self::Overloaded => 5,
+            Self::Interrupted => 6,
+            Self::Panic => 7,
         }]
     }
 }
@@ -139,6 +157,10 @@ fn try_answer(
 
     let Review { request } = serde_json::from_slice::<Review<'_, &RawValue>>(body)
         .map_err(|error| Failure::MalformedReview { line: error.line(), column: error.column() })?;
+    let is_read = request.irrelevance().is_none() || request.is_job_dry_run();
+    if is_read && request.object.is_some_and(|json| !complexity::is_within_bounds(json.get())) {
+        return Err(Failure::TooComplex);
+    }
     let (event, warnings) = match (request.irrelevance(), request.object) {
         (None, pod) => {
             let pod = pod.and_then(|pod| serde_json::from_str(pod.get()).ok());

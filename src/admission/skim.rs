@@ -12,11 +12,13 @@ use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
+use super::complexity::MAX_VALUES;
+
 /// Bounds recursion. The pod view is not half as deep.
 const MAX_DEPTH: usize = 32;
 
 pub fn read<'de, T: Deserialize<'de>>(json: &'de [u8]) -> Option<T> {
-    let mut reader = Reader { rest: json, depth: 0 };
+    let mut reader = Reader { rest: json, depth: 0, values_left: MAX_VALUES };
     let value = T::deserialize(&mut reader).ok()?;
     reader.rest.trim_ascii().is_empty().then_some(value)
 }
@@ -34,6 +36,8 @@ impl de::Error for Doubt {
 struct Reader<'de> {
     rest: &'de [u8],
     depth: usize,
+    /// One that is jumped over counts as one, whatever it holds.
+    values_left: usize,
 }
 
 fn utf8(bytes: &[u8]) -> Result<&str, Doubt> {
@@ -191,6 +195,7 @@ impl<'de> SeqAccess<'de> for Members<'_, 'de> {
         if !std::mem::take(&mut self.is_first) {
             self.reader.expect(b',')?;
         }
+        self.reader.values_left = self.reader.values_left.checked_sub(1).ok_or(Doubt)?;
         seed.deserialize(&mut *self.reader).map(Some)
     }
 }
