@@ -73,6 +73,11 @@ fn print_schema() -> anyhow::Result<Verdict> {
     Ok(Verdict::Fine)
 }
 
+/// Ends the process with the status of a wrong call.
+fn wrong_call(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}
+
 fn tell(diagnostic: &Diagnostic) {
     say(format_args!("{}\n", diagnostic.render()));
 }

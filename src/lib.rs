@@ -1,14 +1,15 @@
 //! A mutating admission webhook that packs, protects, steers and right-sizes batch pods.
 //!
 //! ```text
-//! policy files ─┐
-//! usage table ──┴─► Snapshot ─┐
+//! policy files ──┐
+//! usage table ───┤
+//! cluster facts ─┴► Snapshot ─┐
 //!                             ├─► engine ─► decision ─► JSON Patch, explanation, metrics
 //! review or manifest ─► pod ──┘
 //! ```
 //!
-//! Only `cli`, `server` and `source` do I/O. The rest is pure, so `serve`, `preview`, the tests and
-//! the benchmarks all get their answers from the same code.
+//! Only `cli`, `server`, `cluster`, `certs::keeper`, `inputs` and `source` do I/O. The rest is pure,
+//! so `serve`, `preview`, the tests and the benchmarks all get their answers from the same code.
 //!
 //! ```
 //! use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
@@ -24,12 +25,16 @@
 //! ```
 
 pub mod admission;
+mod certs;
 pub mod cli;
+mod cluster;
 mod derive;
 mod diagnostic;
+mod duration;
 mod engine;
 mod facts;
 mod identity;
+mod inputs;
 mod manifest;
 mod names;
 mod pod;

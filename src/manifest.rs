@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use serde_path_to_error::Segment;
+use serde_path_to_error::{Segment, Track};
 
 use crate::derive::{self, Derived};
 use crate::diagnostic::Diagnostic;
@@ -97,7 +97,19 @@ impl Manifest {
         value: &'a Value,
         origin: &str,
     ) -> Result<T, Diagnostic> {
-        serde_path_to_error::deserialize(value).map_err(|error| {
+        self.read(value, origin, |value| T::deserialize(value))
+    }
+
+    /// The same, with a reader that is not a type's own.
+    pub fn read<'a, T>(
+        &self,
+        value: &'a Value,
+        origin: &str,
+        read: impl FnOnce(serde_path_to_error::Deserializer<'_, '_, &'a Value>) -> serde_json::Result<T>,
+    ) -> Result<T, Diagnostic> {
+        let mut track = Track::new();
+        read(serde_path_to_error::Deserializer::new(value, &mut track)).map_err(|error| {
+            let error = serde_path_to_error::Error::new(track.path(), error);
             let steps = error.path().iter().map(|segment| match segment {
                 Segment::Seq { index } => format!("/{index}"),
                 other => format!("/{}", other.to_string().replace('~', "~0").replace('/', "~1")),
@@ -110,7 +122,7 @@ impl Manifest {
                 Some((_, "a sequence")) => "make it a list, with `- ` before each item".to_owned(),
                 Some((_, "i32" | "i64")) => "write a whole number, without quotes".to_owned(),
                 Some((_, expected)) => format!("write {expected}"),
-                None => "`kubectl explain pod` lists the fields of a pod".to_owned(),
+                None => "`kubectl explain` lists the fields of each kind".to_owned(),
             };
             let site = self.site(&steps.fold(origin.to_owned(), |pointer, step| pointer + &step));
             Diagnostic::error(format!("{}: {problem}", error.path())).at(site).cure(cure)

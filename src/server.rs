@@ -1,9 +1,14 @@
-//! The webhook's two listeners: HTTPS for the API server, and plain HTTP for probes and metrics.
+//! The webhook's two listeners, the tasks that keep its state current, and how it all stops.
 
 mod admin;
+mod body;
+mod connections;
 mod listener;
+mod live;
 pub(crate) mod logging;
 mod metrics;
+pub(crate) mod reload;
+mod signals;
 mod tls;
 mod webhook;
 
@@ -11,14 +16,19 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use axum_server::Control;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use futures_util::FutureExt;
+use tokio::task::JoinSet;
 
 pub use self::listener::serve_https;
+pub(crate) use self::live::Live;
 pub(crate) use self::metrics::Metrics;
+use self::signals::{Signals, Stop};
 pub use self::tls::Identity;
-use crate::engine::Snapshot;
+use crate::certs::keeper::Keeper;
+use crate::cluster;
+use crate::facts::{Facts, Kind, Link};
 
 /// A review takes microseconds, so whatever is still open after this is an idle or stuck client.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
@@ -27,52 +37,80 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 pub(crate) struct Server {
     pub webhook: TcpListener,
     pub admin: TcpListener,
-    pub identity: Identity,
-    pub snapshot: Snapshot,
-    pub metrics: Arc<Metrics>,
+    pub live: Arc<Live>,
+    pub watched: Vec<reload::Watched>,
+    pub cluster: Option<kube::Client>,
+    pub keeper: Option<Keeper>,
+    /// For how long to go on answering after SIGTERM, while the Service still sends reviews here.
+    pub shutdown_delay: Duration,
 }
 
 impl Server {
-    /// Serves until a signal. The first one drains, and a second ends the drain.
-    pub async fn run(self, on_ready: impl FnOnce()) -> anyhow::Result<()> {
+    /// Serves until a signal. A second one cuts the shutdown short.
+    pub async fn run(self, on_serving: impl FnOnce()) -> anyhow::Result<()> {
+        let Self { webhook, admin, live, watched, cluster, keeper, shutdown_delay } = self;
         let mut signals = Signals::new().context("cannot listen for signals")?;
-        let control = Control::new();
-        let routes = webhook::router(self.snapshot, Arc::clone(&self.metrics));
-        let mut webhook =
-            tokio::spawn(serve_https(self.webhook, self.identity, routes, control.clone()));
-        let mut admin = tokio::spawn(listener::serve_http(self.admin, admin::router(self.metrics)));
-        on_ready();
 
-        tokio::select! {
+        // None of these is meant to end. If one does, so does the process, to be started afresh.
+        let mut tasks = JoinSet::new();
+        tasks.spawn(reload::keep_current(watched, Arc::clone(&live)).map(|()| "the reloader"));
+        if let Some(client) = cluster {
+            tasks.spawn(watch_cluster(client, Arc::clone(&live)).map(|()| "the cluster watch"));
+        }
+        if let Some(keeper) = keeper {
+            tasks.spawn(
+                keep_certificate(keeper, Arc::clone(&live)).map(|()| "the certificate keeper"),
+            );
+        }
+        let admin = listener::serve_admin(admin, admin::router(Arc::clone(&live)));
+        tasks.spawn(admin.map(|_| "the admin listener"));
+
+        let (control, evictions) = (Control::new(), live.metrics.state.evicted_connections.clone());
+        let mut webhook = tokio::spawn(listener::serve_webhook(
+            webhook,
+            Arc::clone(&live.identity),
+            webhook::router(Arc::clone(&live)),
+            control.clone(),
+            move || evictions.inc(),
+        ));
+        on_serving();
+
+        let stop = tokio::select! {
             ended = &mut webhook => return ended?.context("the webhook listener failed"),
-            ended = &mut admin => return ended?.context("the admin listener failed"),
-            () = signals.next() => tracing::info!("Draining"),
-        }
-        control.graceful_shutdown(Some(DRAIN_TIME));
+            Some(ended) = tasks.join_next() => bail!("{} stopped", ended.unwrap_or("a task")),
+            stop = signals.next() => stop,
+        };
+        live.stop();
+        let shut_down = async {
+            if stop == Stop::Terminate {
+                tracing::info!(delay = ?shutdown_delay, "Unready, and still answering");
+                tokio::time::sleep(shutdown_delay).await;
+            }
+            tracing::info!("Draining");
+            control.graceful_shutdown(Some(DRAIN_TIME));
+            webhook.await?.context("the webhook listener failed")
+        };
         tokio::select! {
-            ended = webhook => ended?.context("the webhook listener failed"),
-            () = signals.next() => Ok(()),
+            ended = shut_down => ended,
+            _ = signals.next() => Ok(()),
         }
     }
 }
 
-struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
+/// Marks the facts as lacking at once, before any listener can say that the server is ready.
+fn watch_cluster(client: kube::Client, live: Arc<Live>) -> impl Future<Output = ()> {
+    live.set_facts(Facts::empty(Link::Syncing));
+    let errors = Kind::ALL.map(|kind| live.metrics.state.api_errors(kind.plural()));
+    let publish = move |facts: &Facts| live.set_facts(facts.clone());
+    cluster::facts::watch(client, publish, move |kind| errors[kind as usize].inc())
 }
 
-impl Signals {
-    fn new() -> std::io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
-    }
-
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
-    }
+fn keep_certificate(keeper: Keeper, live: Arc<Live>) -> impl Future<Output = ()> {
+    let errors = live.metrics.state.api_errors("certificate");
+    let serve = move |leaf: &str, key: &str| {
+        live.set_identity(Identity::from_pem(leaf, key)?);
+        tracing::info!("Serving the Secret's certificate");
+        Ok(())
+    };
+    keeper.run(serve, move || errors.inc())
 }

@@ -35,7 +35,7 @@ impl Args {
             return Ok(Verdict::Findings);
         }
         let mut valid = count(policy_count, "policy", "policies");
-        if config.has_usage() {
+        if config.usage.is_some() {
             valid = format!(
                 "{valid} and {}",
                 count(usage.table.row_count(), "usage row", "usage rows")

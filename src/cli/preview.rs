@@ -1,13 +1,16 @@
 //! `jobpack preview`.
 
 mod explanation;
+mod facts;
 mod output;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use self::facts::Gatherer;
 use self::output::{Format, Printer};
 use super::{Verdict, config, say, tell};
 use crate::admission::Review;
@@ -22,13 +25,13 @@ const MAX_MANIFEST_MIB: u64 = 512;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Pods, Jobs, CronJobs, Deployments, Argo workflows, Lists or AdmissionReviews, in YAML or JSON; `-` is standard input
+    /// Pods, Jobs, CronJobs, Deployments, Argo workflows, Lists or AdmissionReviews, in YAML or JSON; also their Namespaces, LimitRanges and ResourceQuotas. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "diff")]
     output: Format,
-    /// The namespace of objects that name none [default: default]
+    /// The namespace of objects that name none [default: the context's, or default]
     #[arg(long, value_name = "NAMESPACE", value_parser = config::namespace)]
     default_namespace: Option<String>,
     #[command(flatten)]
@@ -48,7 +51,7 @@ struct Case<'a> {
 
 struct Run {
     snapshot: Snapshot,
-    default_namespace: Option<String>,
+    gatherer: Gatherer,
     printer: Printer,
     verdict: Verdict,
 }
@@ -70,14 +73,16 @@ impl Args {
         // The server goes on without a bad row, so the preview does too.
         usage.diagnostics.into_iter().for_each(|finding| tell(&finding.into_warning()));
 
+        let gatherer = Gatherer::new(config.named_cluster())?;
+        let default_namespace = default_namespace.or_else(|| gatherer.default_namespace());
         let mut run = Run {
             snapshot: Snapshot::new(policies, usage.table, &config.namespace),
-            default_namespace,
+            gatherer,
             printer: Printer::new(output),
             verdict: Verdict::Fine,
         };
-        for file in &files {
-            run.file(file)?;
+        for manifest in run.read(&files, default_namespace.as_deref()) {
+            run.manifest(manifest)?;
         }
         if run.printer.finish()? == 0 && run.verdict == Verdict::Fine {
             let cure = "give a Pod, a Job, a CronJob, a Deployment, an Argo workflow or an AdmissionReview";
@@ -93,38 +98,41 @@ impl Run {
         self.verdict = Verdict::Findings;
     }
 
-    /// Bad input is reported and costs only itself. The error is for output that cannot be written.
-    fn file(&mut self, path: &Path) -> anyhow::Result<()> {
-        match Source::read(path, MAX_MANIFEST_MIB).and_then(|source| manifest::read(&source)) {
-            Ok(manifests) => {
-                manifests.into_iter().try_for_each(|manifest| self.manifest(manifest))?
+    /// Takes the facts out of all files first, so that their order does not matter. Bad input is
+    /// reported and costs only itself.
+    fn read(&mut self, files: &[PathBuf], default_namespace: Option<&str>) -> Vec<Manifest> {
+        let mut others = Vec::new();
+        for file in files {
+            let read = Source::read(file, MAX_MANIFEST_MIB).and_then(|text| manifest::read(&text));
+            for mut manifest in read.inspect_err(|error| self.fail(error)).unwrap_or_default() {
+                let object = &mut manifest.object;
+                if let (None, Some(namespace)) = (derive::namespace(object), default_namespace) {
+                    derive::set(object, &["metadata", "namespace"], namespace);
+                }
+                match facts::kind_of(&manifest) {
+                    Some(kind) => (self.gatherer.add_document(kind, &manifest))
+                        .unwrap_or_else(|error| self.fail(&error)),
+                    None => others.push(manifest),
+                }
             }
-            Err(error) => self.fail(&error),
         }
-        Ok(())
+        others
     }
 
-    fn manifest(&mut self, mut manifest: Manifest) -> anyhow::Result<()> {
+    /// The error is for a cluster that cannot be read, or output that cannot be written.
+    fn manifest(&mut self, manifest: Manifest) -> anyhow::Result<()> {
         let subject = match derive::kind(&manifest.object) {
             "AdmissionReview" => subject_of_review(&manifest),
-            _ => {
-                if let (None, Some(namespace)) =
-                    (derive::namespace(&manifest.object), &self.default_namespace)
-                {
-                    derive::set(
-                        &mut manifest.object,
-                        &["metadata", "namespace"],
-                        namespace.as_str(),
-                    );
-                }
-                subject_of_object(manifest)
-            }
+            _ => subject_of_object(manifest),
         };
-        match subject {
-            Ok(subject) => {
-                subject.pods.iter().try_for_each(|derived| self.pod(&subject, derived))?
+        let Ok(mut subject) = subject.inspect_err(|error| self.fail(error)) else { return Ok(()) };
+        for mut derived in std::mem::take(&mut subject.pods) {
+            let facts = Arc::make_mut(&mut self.snapshot.facts);
+            self.gatherer.gather(&subject.namespace, facts)?;
+            if !subject.is_admitted {
+                derive::apply_limit_ranges(&mut derived.pod, facts.of(&subject.namespace));
             }
-            Err(error) => self.fail(&error),
+            self.pod(&subject, &derived)?;
         }
         Ok(())
     }
@@ -161,6 +169,8 @@ struct Subject {
     manifest: Manifest,
     namespace: String,
     pods: Vec<Derived>,
+    /// Whether the pods come from a review, and so have their namespace's defaults already.
+    is_admitted: bool,
     /// False for a review of an update or a deletion.
     is_created: bool,
 }
@@ -185,7 +195,7 @@ fn subject_of_object(manifest: Manifest) -> Result<Subject, Diagnostic> {
         }
     };
     let namespace = derive::namespace(&manifest.object).unwrap_or("default").to_owned();
-    Ok(Subject { manifest, namespace, pods, is_created: true })
+    Ok(Subject { manifest, namespace, pods, is_admitted: false, is_created: true })
 }
 
 fn subject_of_review(review: &Manifest) -> Result<Subject, Diagnostic> {
@@ -194,7 +204,13 @@ fn subject_of_review(review: &Manifest) -> Result<Subject, Diagnostic> {
     let namespace = request.namespace_or(derive::namespace(&manifest.object)).to_owned();
     if request.object.is_none() {
         say("Skipping a review that has no object.");
-        return Ok(Subject { manifest, namespace, pods: Vec::new(), is_created: false });
+        return Ok(Subject {
+            manifest,
+            namespace,
+            pods: Vec::new(),
+            is_admitted: true,
+            is_created: false,
+        });
     }
     if !request.is_of_pod() {
         derive::set(&mut manifest.object, &["metadata", "namespace"], namespace);
@@ -203,5 +219,6 @@ fn subject_of_review(review: &Manifest) -> Result<Subject, Diagnostic> {
     // The API server has filled this pod in already, and the patch must fit it exactly as it is.
     let pods =
         vec![Derived { pod: manifest.object.clone(), template: None, origin: String::new() }];
-    Ok(Subject { manifest, namespace, pods, is_created: request.irrelevance().is_none() })
+    let is_created = request.irrelevance().is_none();
+    Ok(Subject { manifest, namespace, pods, is_admitted: true, is_created })
 }

@@ -8,21 +8,27 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use super::Metrics;
+use super::Live;
 
-pub fn router(metrics: Arc<Metrics>) -> Router {
-    // This port opens only once policies are loaded and the webhook's port is bound, and the
-    // process ends with either listener. So to answer at all is to be both alive and ready.
-    let ok = get(async || "ok\n");
+pub fn router(live: Arc<Live>) -> Router {
     Router::new()
-        .route("/healthz", ok.clone())
-        .route("/readyz", ok)
+        // The process ends with any of its tasks, so to answer at all is to be alive.
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
-        .with_state(metrics)
+        .with_state(live)
 }
 
-async fn scrape(State(metrics): State<Arc<Metrics>>) -> Response {
-    match metrics.encode() {
+async fn readiness(State(live): State<Arc<Live>>) -> Response {
+    match live.why_unready() {
+        None => "ok\n".into_response(),
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")).into_response(),
+    }
+}
+
+async fn scrape(State(live): State<Arc<Live>>) -> Response {
+    live.metrics.state.ready.set(live.why_unready().is_none().into());
+    match live.metrics.encode() {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -2,20 +2,27 @@
 
 use std::io;
 use std::net::TcpListener;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use axum_server::{Address, Control, Handle, Server};
 use hyper_util::rt::TokioTimer;
 
-use super::Identity;
+use super::connections::Doorman;
+use super::tls::{Identity, IdentitySlot};
 
+/// Together they stay under 1,024, the usual limit on a process's open files.
+const MAX_WEBHOOK_CONNECTIONS: usize = 900;
+const MAX_ADMIN_CONNECTIONS: usize = 32;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// This also closes idle connections. It is above the 90 s after which Go's client closes them, so
 /// the API server never sends a review into a connection that is being closed.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+/// It must hold a request's headers. A whole review of the usual size fits too.
+const READ_BUFFER_BYTES: usize = 32 << 10;
 
 /// Serves routes as the webhook is served: over TLS, in HTTP/1.1 and HTTP/2, with keep-alive.
 ///
@@ -28,26 +35,45 @@ pub async fn serve_https(
     routes: Router,
     control: Control,
 ) -> io::Result<()> {
-    listener.set_nonblocking(true)?;
-    let acceptor =
-        RustlsAcceptor::new(RustlsConfig::from_config(identity.config)).acceptor(NoDelayAcceptor);
+    let slot = Arc::new(IdentitySlot::default());
+    slot.set(identity);
+    serve_webhook(listener, slot, routes, control, || {}).await
+}
+
+pub(super) async fn serve_webhook(
+    listener: TcpListener,
+    identity: Arc<IdentitySlot>,
+    routes: Router,
+    control: Control,
+    on_eviction: impl Fn() + Send + Sync + 'static,
+) -> io::Result<()> {
+    let config = identity.server_config().map_err(io::Error::other)?;
+    let acceptor = RustlsAcceptor::new(RustlsConfig::from_config(config.into()))
+        .handshake_timeout(HANDSHAKE_TIMEOUT)
+        .acceptor(Doorman::new(MAX_WEBHOOK_CONNECTIONS, on_eviction));
     let server = axum_server::from_tcp(listener)?
         .acceptor(acceptor)
         .handle(Handle::with_control(control))
         .accept_error_handler(|peer, error| match error.kind() {
-            // Port checks connect and leave.
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {}
+            // Port checks connect and leave, and evictions have a counter.
+            io::ErrorKind::UnexpectedEof
+            | io::ErrorKind::ConnectionReset
+            | io::ErrorKind::ConnectionAborted => {}
             _ => tracing::warn!(%error, peer = peer.map(tracing::field::display), "Connection failed"),
         });
-    with_timeouts(server).serve(routes.into_make_service()).await
+    with_bounds(server).serve(routes.into_make_service()).await
 }
 
-pub async fn serve_http(listener: TcpListener, routes: Router) -> io::Result<()> {
-    listener.set_nonblocking(true)?;
-    with_timeouts(axum_server::from_tcp(listener)?).serve(routes.into_make_service()).await
+pub(super) async fn serve_admin(listener: TcpListener, routes: Router) -> io::Result<()> {
+    let server = axum_server::from_tcp(listener)?;
+    let server = server.acceptor(Doorman::new(MAX_ADMIN_CONNECTIONS, || {}));
+    with_bounds(server).serve(routes.into_make_service()).await
 }
 
-fn with_timeouts<A: Address, Acceptor>(mut server: Server<A, Acceptor>) -> Server<A, Acceptor> {
-    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+fn with_bounds<A: Address, Acceptor>(mut server: Server<A, Acceptor>) -> Server<A, Acceptor> {
+    (server.http_builder().http1())
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(READ_BUFFER_BYTES);
     server.first_request_timeout(FIRST_REQUEST_TIMEOUT)
 }

@@ -4,6 +4,9 @@ use std::io::{self, IsTerminal};
 
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::admission::Event;
 
@@ -31,12 +34,14 @@ pub fn start(format: Format, level: LevelFilter) -> Log {
         .finish(io::BufWriter::new(io::stderr()));
     let dropped = writer.error_counter();
     let colours = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
-    let logs =
-        tracing_subscriber::fmt().with_writer(writer).with_target(false).with_max_level(level);
+    // Libraries log whole API objects, the Secret among them.
+    let own_lines =
+        tracing_subscriber::registry().with(Targets::new().with_target("jobpack", level));
+    let logs = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
     if format == Format::Text || format == Format::Auto && io::stderr().is_terminal() {
-        logs.with_ansi(colours).init();
+        own_lines.with(logs.with_ansi(colours)).init();
     } else {
-        logs.json().flatten_event(true).init();
+        own_lines.with(logs.json().flatten_event(true)).init();
     }
     // A panic's message can quote the data that caused it.
     std::panic::set_hook(Box::new(|panic| {

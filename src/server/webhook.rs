@@ -4,41 +4,42 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::State;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::Response;
 use axum::routing::post;
-use http_body_util::BodyExt;
+use axum_server::ConnectionShutdown;
 
-use super::{Metrics, logging};
-use crate::admission::{self, Event, Failure, MAX_REVIEW_BYTES};
-use crate::engine::Snapshot;
-
-/// Room is made for no more than this on a client's word alone.
-const MAX_RESERVED_BYTES: usize = 64 << 10;
+use super::body::Budget;
+use super::{Live, logging};
+use crate::admission::{self, Event, Failure};
 
 struct Webhook {
-    snapshot: Snapshot,
-    metrics: Arc<Metrics>,
+    live: Arc<Live>,
+    budget: Budget,
 }
 
-pub fn router(snapshot: Snapshot, metrics: Arc<Metrics>) -> Router {
-    Router::new().route("/mutate", post(mutate)).with_state(Arc::new(Webhook { snapshot, metrics }))
+pub fn router(live: Arc<Live>) -> Router {
+    let webhook = Arc::new(Webhook { live, budget: Budget::default() });
+    Router::new().route("/mutate", post(mutate)).with_state(webhook)
 }
 
-async fn mutate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
-    let (body, cut_short) = receive(body).await;
+async fn mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let (body, cut_short) = webhook.budget.receive(body).await;
     let started = Instant::now();
+    let (metrics, serving) = (&webhook.live.metrics, webhook.live.serving());
     let report = |event: Event<'_>| {
-        webhook.metrics.count(&event);
+        metrics.reviews.count(&event, &serving.action_series);
         logging::review(&event);
     };
     let answer = match cut_short {
-        None => admission::answer_and_report(&webhook.snapshot, &body, &report),
-        Some(failure) => admission::fail_open(failure, &body, &report),
+        None => admission::answer_and_report(&serving.snapshot, body.bytes(), &report),
+        Some(failure) => admission::fail_open(failure, body.bytes(), &report),
     };
-    webhook.metrics.observe_duration(started.elapsed());
+    metrics.reviews.observe_duration(started.elapsed());
 
     let mut response = Response::new(Body::from(answer.body));
     response
@@ -48,31 +49,22 @@ async fn mutate(State(webhook): State<Arc<Webhook>>, body: Body) -> Response {
     *response.status_mut() = match cut_short {
         _ if answer.has_uid => StatusCode::OK,
         Some(Failure::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+        Some(Failure::TooSlow) => StatusCode::REQUEST_TIMEOUT,
+        Some(Failure::Overloaded) => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_REQUEST,
     };
+    // The rest of an unread body is in the way of the next request, except in HTTP/2.
+    if webhook.live.is_stopping() || cut_short.is_some() && head.version < Version::HTTP_2 {
+        send_elsewhere(&head, &mut response);
+    }
     response
 }
 
-/// The body, or its beginning and why there is no more. axum's own limit would drop the beginning,
-/// which holds the uid that an answer needs.
-async fn receive(mut body: Body) -> (Bytes, Option<Failure>) {
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let mut received = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let Ok(frame) = frame else {
-            return (received.into(), Some(Failure::Interrupted));
-        };
-        let Ok(chunk) = frame.into_data() else { continue };
-        if received.is_empty() {
-            if chunk.len() == announced && announced <= MAX_REVIEW_BYTES {
-                return (chunk, None);
-            }
-            received.reserve(announced.min(MAX_RESERVED_BYTES));
-        }
-        received.extend_from_slice(&chunk);
-        if announced.max(received.len()) > MAX_REVIEW_BYTES {
-            return (received.into(), Some(Failure::TooLarge));
-        }
+/// The API server keeps using an open connection after its pod has left the Service.
+fn send_elsewhere(request: &Parts, response: &mut Response) {
+    if request.version < Version::HTTP_2 {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    } else if let Some(connection) = request.extensions.get::<ConnectionShutdown>() {
+        connection.graceful_shutdown();
     }
-    (received.into(), None)
 }

@@ -37,6 +37,7 @@ impl Webhook {
     fn launch(args: &[&str], scratch: Scratch, trust: impl FnOnce(&str) -> String) -> Self {
         let mut command = jobpack_command();
         command.env("TMPDIR", scratch.path()).env("JOBPACK_ADMIN_LISTEN", "127.0.0.1:0");
+        command.env("JOBPACK_SHUTDOWN_DELAY", "0");
         command.args(["serve", "--listen", "127.0.0.1:0"]).args(args);
         let mut process = Process::start("jobpack", &mut command, &scratch);
         let serving = wait_for("jobpack to serve", || {

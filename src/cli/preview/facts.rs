@@ -1,0 +1,69 @@
+//! Cluster facts for a preview: from the documents among its input, over those of a cluster.
+
+use std::collections::HashSet;
+
+use anyhow::Context;
+use tokio::runtime::Runtime;
+
+use crate::diagnostic::Diagnostic;
+use crate::facts::{Fact, Facts, Kind, Link};
+use crate::manifest::Manifest;
+use crate::{cluster, derive, names};
+
+#[derive(Default)]
+pub struct Gatherer {
+    /// Each with its namespace and name.
+    documents: Vec<(String, String, Fact)>,
+    cluster: Option<(kube::Client, Runtime)>,
+    gathered: HashSet<String>,
+}
+
+/// Other API groups have kinds of the same names.
+pub fn kind_of(manifest: &Manifest) -> Option<Kind> {
+    let is_core = manifest.object["apiVersion"].as_str().is_none_or(|version| version == "v1");
+    Kind::ALL.into_iter().find(|kind| is_core && kind.name() == derive::kind(&manifest.object))
+}
+
+impl Gatherer {
+    pub fn new(address: Option<cluster::Address>) -> anyhow::Result<Self> {
+        let Some(address) = address else { return Ok(Self::default()) };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.context("cannot start the runtime")?;
+        let client = runtime.block_on(address.client())?;
+        Ok(Self { cluster: Some((client, runtime)), ..Self::default() })
+    }
+
+    /// The one that kubectl would use.
+    pub fn default_namespace(&self) -> Option<String> {
+        self.cluster.as_ref().map(|(client, _)| client.default_namespace().to_owned())
+    }
+
+    pub fn add_document(&mut self, kind: Kind, manifest: &Manifest) -> Result<(), Diagnostic> {
+        let fact = manifest.read(&manifest.object, "", |object| kind.read(object))?;
+        let name = derive::name(&manifest.object);
+        let namespace = match kind {
+            Kind::Namespace => &name,
+            _ => derive::namespace(&manifest.object).unwrap_or("default"),
+        };
+        self.documents.push((namespace.to_owned(), name, fact));
+        Ok(())
+    }
+
+    /// Reads the cluster once for each namespace.
+    pub fn gather(&mut self, namespace: &str, into: &mut Facts) -> anyhow::Result<()> {
+        if !self.gathered.insert(namespace.to_owned()) {
+            return Ok(());
+        }
+        if let Some((client, runtime)) = &self.cluster {
+            into.link = Link::Synced;
+            // The name goes into a URL.
+            if names::is_dns_label(namespace) {
+                runtime.block_on(cluster::facts::fetch(client, namespace, into))?;
+            }
+        }
+        for (_, name, fact) in self.documents.iter().filter(|(of, ..)| of == namespace) {
+            into.insert(namespace, name, fact.clone());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Talking to the API server.
+
+pub mod facts;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between attempts at a call or a watch that failed. Short, because pods are patched on stale
+/// facts meanwhile, and a few replicas are no load.
+pub const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+
+/// Where to find a cluster and the credentials for it.
+#[derive(Debug)]
+pub enum Address {
+    /// The one that this process is a pod of.
+    Own,
+    Kubeconfig {
+        file: Option<PathBuf>,
+        context: Option<String>,
+    },
+}
+
+impl Address {
+    pub fn own() -> Option<Self> {
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        (is_in_pod && Path::new(POD_TOKEN).exists()).then_some(Self::Own)
+    }
+
+    /// Makes no call yet.
+    pub async fn client(self) -> anyhow::Result<Client> {
+        let mut config = match self {
+            Self::Own => Config::incluster().context("cannot read the pod's service account")?,
+            Self::Kubeconfig { file, context } => {
+                let name = file.as_ref().map_or("kubectl's configuration".into(), |file| {
+                    format!("the kubeconfig {}", file.display())
+                });
+                let load = async {
+                    let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+                    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+                    Config::from_custom_kubeconfig(kubeconfig, &options).await
+                };
+                // The error's own text holds its causes already.
+                load.await.map_err(|error| anyhow::anyhow!("cannot use {name}: {error}"))?
+            }
+        };
+        config.connect_timeout = Some(CALL_TIMEOUT);
+        // Longer than any watch stays silent. Without it, a list could hang for ever.
+        config.read_timeout = Some(Duration::from_secs(320));
+        Client::try_from(config).context("cannot set up a client for the cluster")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("the API server did not answer within 10 s")]
+    TimedOut,
+    #[error("{}", describe(.0))]
+    Failed(kube::Error),
+}
+
+impl CallError {
+    /// Whether someone else wrote the object first.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Failed(kube::Error::Api(status)) if status.is_conflict())
+    }
+}
+
+pub async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    let answer = tokio::time::timeout(CALL_TIMEOUT, call).await;
+    answer.map_err(|_| CallError::TimedOut)?.map_err(CallError::Failed)
+}
+
+/// The API server's own message, or else the deepest cause, such as "connection refused".
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let deepest = std::iter::successors(Some(error), |error| error.source()).last();
+    let deepest = deepest.unwrap_or(error);
+    match deepest.downcast_ref::<Box<kube::core::Status>>() {
+        Some(status) => status.message.clone(),
+        None => deepest.to_string(),
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads the policy files and the usage table from disk.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use sha2::{Digest, Sha256};
+
+use crate::diagnostic::Diagnostic;
+use crate::policy::PolicySet;
+use crate::source::Source;
+use crate::usage::{LoadedTable, UsageTable};
+
+const DEFAULT_POLICY: &str = include_str!("../policies/jobs.yaml");
+const MAX_POLICY_MIB: u64 = 1;
+/// Room for a million rows in UTF-16.
+const MAX_TABLE_MIB: u64 = 512;
+
+#[derive(Debug, Default)]
+pub struct Hashed<T> {
+    pub value: T,
+    /// Of the text that it was read from, wherever that is stored.
+    pub hash: u64,
+}
+
+/// The embedded policy, if there are no paths.
+pub fn policies(paths: &[PathBuf]) -> Result<Hashed<PolicySet>, Vec<Diagnostic>> {
+    let (mut sources, mut errors) = (Vec::new(), Vec::new());
+    if paths.is_empty() {
+        sources.push(Source::new("<embedded jobs.yaml>", DEFAULT_POLICY));
+    }
+    let mut seen = HashSet::new();
+    for path in paths {
+        let files = policy_files(path).unwrap_or_else(|error| {
+            errors.push(error);
+            Vec::new()
+        });
+        // A file that is named and is also in a named folder is still one file.
+        for file in files
+            .iter()
+            .filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.into())))
+        {
+            match Source::read(file, MAX_POLICY_MIB) {
+                Ok(source) => sources.push(source),
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    Ok(Hashed { value: PolicySet::parse(&sources)?, hash: hash(&sources) })
+}
+
+pub fn usage(path: &Path) -> Result<Hashed<LoadedTable>, Diagnostic> {
+    let source = Source::read(path, MAX_TABLE_MIB)?;
+    Ok(Hashed { value: UsageTable::parse(&source)?, hash: hash(&[source]) })
+}
+
+fn hash(sources: &[Arc<Source>]) -> u64 {
+    let digest = (sources.iter())
+        .fold(Sha256::new(), |digest, source| digest.chain_update(&source.text).chain_update([0]));
+    digest.finalize().iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+}
+
+pub fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let name = path.display();
+    let listing =
+        fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = listing
+        .map_err(|error: io::Error| Diagnostic::error(format!("cannot read {name}: {error}")))?;
+    files.retain(|file| is_policy_file(file));
+    if files.is_empty() {
+        return Err(Diagnostic::error(format!("{name} holds no policy file")).cure(
+            "a folder's `.yaml`, `.yml` and `.json` files are read, but not its subfolders",
+        ));
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Hidden files are editors' leftovers, or the kubelet's own in a mounted ConfigMap.
+fn is_policy_file(path: &Path) -> bool {
+    let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let has_extension =
+        |wanted| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(wanted));
+    !is_hidden && ["yaml", "yml", "json"].into_iter().any(has_extension) && !path.is_dir()
+}

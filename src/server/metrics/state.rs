@@ -1,0 +1,94 @@
+//! What the server has loaded, and how keeping it current goes.
+
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
+
+use super::Adder;
+
+const NO_LABELS: &[&str] = &[];
+
+pub struct StateMetrics {
+    pub ready: IntGauge,
+    pub policies: IntGauge,
+    pub usage_rows: IntGauge,
+    pub usage_rejected_rows: IntGauge,
+    pub usage_updated: Moment,
+    pub config_hash: IntGauge,
+    pub certificate_expiry: Moment,
+    pub evicted_connections: IntCounter,
+    reloads: IntCounterVec,
+    last_load_successful: IntGaugeVec,
+    api_errors: IntCounterVec,
+}
+
+/// A time that has no series until it is known, because zero would read as long ago.
+pub struct Moment(IntGaugeVec);
+
+impl Moment {
+    pub fn set(&self, unix_seconds: Option<i64>) {
+        match unix_seconds {
+            Some(seconds) => self.0.with_label_values(NO_LABELS).set(seconds),
+            None => self.0.reset(),
+        }
+    }
+}
+
+impl StateMetrics {
+    pub(super) fn new(add: &Adder) -> prometheus::Result<Self> {
+        let moment = |name, help| add.gauges(name, NO_LABELS, help).map(Moment);
+        Ok(Self {
+            ready: add.gauge("jobpack_ready", "Whether /readyz says ok.")?,
+            policies: add.gauge("jobpack_policies", "Policies in use.")?,
+            usage_rows: add.gauge("jobpack_usage_rows", "Rows of the usage table in use.")?,
+            usage_rejected_rows: add
+                .gauge("jobpack_usage_rejected_rows", "Bad or conflicting rows left out.")?,
+            usage_updated: moment(
+                "jobpack_usage_updated_timestamp_seconds",
+                "The latest `updated` in the usage table, or else the time of its file.",
+            )?,
+            config_hash: add
+                .gauge("jobpack_config_hash", "A hash of the policies and the table in use.")?,
+            certificate_expiry: moment(
+                "jobpack_certificate_expiry_timestamp_seconds",
+                "When the certificate chain in use expires.",
+            )?,
+            evicted_connections: add.counter(
+                "jobpack_connections_evicted_total",
+                "Quiet connections closed to make room for new ones.",
+            )?,
+            reloads: add.counters(
+                "jobpack_reloads_total",
+                &["source", "outcome"],
+                "Attempts to load files that changed.",
+            )?,
+            last_load_successful: add.gauges(
+                "jobpack_last_load_successful",
+                &["source"],
+                "Whether the files as they are now are in use.",
+            )?,
+            api_errors: add.counters(
+                "jobpack_api_errors_total",
+                &["source"],
+                "Watches and calls to the API server that failed.",
+            )?,
+        })
+    }
+
+    pub fn note_first_load(&self, source: &str, is_successful: bool) {
+        self.last_load_successful.with_label_values(&[source]).set(is_successful.into());
+        for outcome in ["loaded", "failed"] {
+            self.reloads.with_label_values(&[source, outcome]);
+        }
+    }
+
+    pub fn note_reload(&self, source: &str, is_successful: bool) {
+        self.last_load_successful.with_label_values(&[source]).set(is_successful.into());
+        self.reloads
+            .with_label_values(&[source, if is_successful { "loaded" } else { "failed" }])
+            .inc();
+    }
+
+    /// Asking for it makes the series start at zero.
+    pub fn api_errors(&self, source: &str) -> IntCounter {
+        self.api_errors.with_label_values(&[source])
+    }
+}

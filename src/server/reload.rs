@@ -1,0 +1,174 @@
+//! Loads policies, the usage table and certificates anew when their files change.
+//!
+//! It polls, because the kubelet updates a mounted folder by swapping a symlink above the files,
+//! which a watch on the files never sees.
+
+mod stamp;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::stamp::Stamp;
+use super::live::Serving;
+use super::{Identity, Live};
+use crate::inputs::{self, Hashed};
+use crate::policy::PolicySet;
+use crate::usage::LoadedTable;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// A read can fail for reasons that are not in the file.
+const RETRY_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Files that are loaded together or not at all.
+#[derive(Debug)]
+pub enum Files {
+    Policies(Vec<PathBuf>),
+    Usage(PathBuf),
+    /// The chain and the key.
+    Certificate([PathBuf; 2]),
+}
+
+enum Loaded {
+    Policies(Hashed<PolicySet>),
+    Usage(Hashed<LoadedTable>),
+    Certificate(Identity),
+}
+
+pub struct Watched {
+    files: Files,
+    /// How the files looked when they were last read, and at the last poll.
+    read: Stamp,
+    polled: Stamp,
+    failed_at: Option<Instant>,
+}
+
+impl Files {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Policies(_) => "policies",
+            Self::Usage(_) => "usage",
+            Self::Certificate(_) => "certificate",
+        }
+    }
+
+    fn stamp(&self) -> Stamp {
+        match self {
+            Self::Policies(paths) => Stamp::of(
+                paths.iter().flat_map(|path| inputs::policy_files(path).unwrap_or_default()),
+            ),
+            Self::Usage(path) => Stamp::of([path.clone()]),
+            Self::Certificate(paths) => Stamp::of(paths.clone()),
+        }
+    }
+
+    fn load(&self) -> Result<Loaded, Vec<String>> {
+        let load = || match self {
+            Self::Policies(paths) => inputs::policies(paths)
+                .map(Loaded::Policies)
+                .map_err(|errors| errors.iter().map(ToString::to_string).collect()),
+            Self::Usage(path) => load_usage(path).map(Loaded::Usage),
+            Self::Certificate([chain, key]) => match Identity::from_files(chain, key) {
+                Ok(identity) if identity.has_expired_leaf() => {
+                    Err(vec![format!("{} has expired; renew it", chain.display())])
+                }
+                Ok(identity) => Ok(Loaded::Certificate(identity)),
+                Err(error) => Err(vec![format!("{error:#}")]),
+            },
+        };
+        // An edit reaches every replica, so no edit may be able to end one.
+        catch_unwind(AssertUnwindSafe(load)).unwrap_or_else(|_| Err(vec!["internal error".into()]))
+    }
+}
+
+fn load_usage(path: &Path) -> Result<Hashed<LoadedTable>, Vec<String>> {
+    let mut loaded = inputs::usage(path).map_err(|error| vec![error.to_string()])?;
+    let LoadedTable { table, diagnostics, rejected_rows, updated } = &mut loaded.value;
+    if *rejected_rows > 0 && table.row_count() == 0 {
+        return Err(diagnostics.iter().map(ToString::to_string).collect());
+    }
+    *updated = updated.or_else(|| path.metadata().ok()?.modified().ok()?.try_into().ok());
+    Ok(loaded)
+}
+
+impl Loaded {
+    fn put_to_use(self, live: &Live) {
+        match self {
+            Self::Policies(policies) => live.set_policies(policies),
+            Self::Usage(usage) => live.set_usage(usage),
+            Self::Certificate(identity) => live.set_identity(identity),
+        }
+    }
+}
+
+impl Watched {
+    /// Call this before the files are first read, so that no edit falls between the two.
+    pub fn new(files: Files) -> Self {
+        let stamp = files.stamp();
+        Self { files, read: stamp.clone(), polled: stamp, failed_at: None }
+    }
+
+    /// Packing and protection do not depend on the table, so they go on without it.
+    pub fn load_table(path: PathBuf, live: &Live) -> Self {
+        let mut watched = Self::new(Files::Usage(path));
+        match watched.files.load() {
+            Ok(loaded) => loaded.put_to_use(live),
+            Err(errors) => {
+                errors.iter().for_each(|error| tracing::error!(error, "Serving without sizing"));
+                watched.failed_at = Some(Instant::now());
+            }
+        }
+        watched
+    }
+
+    fn poll(&mut self, live: &Live) {
+        let stamp = self.files.stamp();
+        // Files are left until they have stopped changing, so that half an edit is never used.
+        let is_at_rest = std::mem::replace(&mut self.polled, stamp.clone()) == stamp;
+        let is_due =
+            stamp != self.read || self.failed_at.is_some_and(|at| at.elapsed() > RETRY_INTERVAL);
+        if !is_at_rest || !is_due {
+            return;
+        }
+        let loaded = self.files.load();
+        if self.files.stamp() != stamp {
+            return;
+        }
+        let source = self.files.name();
+        (self.read, self.failed_at) = (stamp, loaded.is_err().then(Instant::now));
+        match loaded {
+            Ok(loaded) => {
+                loaded.put_to_use(live);
+                tracing::info!(source, config_hash = live.serving().config_hash(), "Reloaded");
+                if !matches!(self.files, Files::Certificate(_)) {
+                    live.log_warnings();
+                }
+            }
+            Err(errors) => {
+                errors.iter().for_each(|error| tracing::error!(source, error, "Reload failed"));
+            }
+        }
+        live.metrics.state.note_reload(source, self.failed_at.is_none());
+    }
+}
+
+/// Ends only if a poll panics.
+pub fn keep_current(mut all: Vec<Watched>, live: Arc<Live>) -> impl Future<Output = ()> {
+    for watched in &all {
+        live.metrics.state.note_first_load(watched.files.name(), watched.failed_at.is_none());
+    }
+    all.retain(|watched| watched.read.can_be_read_again());
+    let (alive, ended) = tokio::sync::oneshot::channel::<()>();
+    // A thread of its own: a large table takes seconds, and a hung volume must not delay the exit.
+    std::thread::spawn(move || {
+        while !alive.is_closed() {
+            // Held through the pause, so that freeing a large table falls to this thread and not to
+            // the last review that used it.
+            let _replaced = Arc::<Serving>::clone(&live.serving());
+            all.iter_mut().for_each(|watched| watched.poll(&live));
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    });
+    async { drop(ended.await) }
+}
