@@ -1,5 +1,5 @@
-# Registers jobpack with the API server. Before you apply it, add the `caBundle` of the server's
-# certificate to both entries; certs/README.md shows how.
+# Registers a jobpack that runs without the chart. Both entries need the `caBundle` of the server's
+# certificate; certs/README.md shows how.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -22,6 +22,9 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, kube-public, kube-node-lease, jobpack-system]
+        - key: jobpack.dev/enabled
+          operator: NotIn
+          values: ["false"]
     # While jobpack is away, pods are created unpatched, each at most this much later.
     failurePolicy: Ignore
     timeoutSeconds: 2
@@ -49,6 +52,9 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, kube-public, kube-node-lease, jobpack-system]
+        - key: jobpack.dev/enabled
+          operator: NotIn
+          values: ["false"]
     failurePolicy: Ignore
     timeoutSeconds: 2
     sideEffects: None

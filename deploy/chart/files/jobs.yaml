@@ -1,0 +1,20 @@
+# The default policy, which is built into the binary: pack, protect and right-size batch pods.
+apiVersion: jobpack.dev/v1
+kind: Policy
+metadata:
+  name: jobs
+spec:
+  match:
+    - owners: [Job, Workflow]
+    # Any other pod joins by carrying the packing label.
+    - owners: [Any]
+      selector:
+        matchLabels: {group: job}
+  binPack: {}
+  protect: {}
+  rightSize:
+    cpu:
+      # Raising never takes a pod above this, so that it still fits a node. 1500m fits one of
+      # 2 CPUs. If your job nodes are larger, raise it to what the smallest has left after
+      # its DaemonSets, or heavy jobs will still use more than they ask.
+      max: 1500m

@@ -1,0 +1,24 @@
+{{- if .Values.podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "jobpack.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  # A broken jobpack must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "jobpack.selectorLabels" . | nindent 6 }}
+{{- end }}
+{{- if not .Values.priorityClassName }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  {{- include "jobpack.clusterMetadata" (dict "root" .) | nindent 2 }}
+value: 1000000
+preemptionPolicy: Never
+description: Schedules jobpack ahead of the pods that it serves, without ever ending one.
+{{- end }}

@@ -1,0 +1,33 @@
+{{- if and .Values.policies.files .Values.policies.existingConfigMap }}
+{{- fail "set policies.files or policies.existingConfigMap, not both" }}
+{{- end }}
+{{- if and .Values.usage.csv .Values.usage.existingConfigMap }}
+{{- fail "set usage.csv or usage.existingConfigMap, not both" }}
+{{- end }}
+{{- if not .Values.policies.existingConfigMap }}
+{{- $files := dict }}
+{{- range $name, $content := default (dict "jobs" (.Files.Get "files/jobs.yaml")) .Values.policies.files }}
+{{- /* jobpack reads only files with these endings. */}}
+{{- $file := ternary $name (printf "%s.yaml" $name) (regexMatch "(?i)\\.(ya?ml|json)$" $name) }}
+{{- if hasKey $files $file }}
+{{- fail (printf "policies.files names %s twice, with and without its ending; rename one" $file) }}
+{{- end }}
+{{- $_ := set $files $file (ternary $content (toYaml $content) (kindIs "string" $content)) }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "jobpack.metadata" (dict "root" . "suffix" "-policies") | nindent 2 }}
+data:
+  {{- toYaml $files | nindent 2 }}
+{{- end }}
+{{- if .Values.usage.csv }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "jobpack.metadata" (dict "root" . "suffix" "-usage") | nindent 2 }}
+data:
+  {{- dict .Values.usage.key .Values.usage.csv | toYaml | nindent 2 }}
+{{- end }}

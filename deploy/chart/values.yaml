@@ -1,0 +1,121 @@
+image:
+  # The name that `deploy/image/build` gives. Set it to where you pushed the image.
+  repository: localhost/jobpack
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Names every object. Defaults to the release's name, followed by -jobpack unless it holds that.
+fullnameOverride: ""
+
+# With neither, the default policy applies. Edits take effect without a restart.
+policies:
+  # Files by name, each as text or as one policy: --set-file policies.files.jobs=my-policy.yaml
+  files: {}
+  # Or a ConfigMap of yours, whose keys end in .yaml, .yml or .json.
+  existingConfigMap: ""
+
+# With neither, there is no usage table. Edits take effect without a restart.
+usage:
+  # The table's text: --set-file usage.csv=usage.csv
+  csv: ""
+  # Or a ConfigMap of yours. Until it exists, nothing is sized.
+  existingConfigMap: ""
+  # The table's key in that ConfigMap. The table may be gzipped.
+  key: usage.csv
+
+namespaces:
+  # opt-out: every namespace, but for those labelled jobpack.dev/enabled=false.
+  # opt-in: only those labelled jobpack.dev/enabled=true.
+  mode: opt-out
+  # Left out whatever their labels, as are jobpack's own and Kubernetes' three.
+  exclude: []
+
+webhook:
+  # false is the kill switch: it removes the registration and leaves all else.
+  enabled: true
+  # While jobpack is away, pods are created unpatched, each at most this much later.
+  timeoutSeconds: 2
+
+certificates:
+  # self-managed, cert-manager or mounted.
+  mode: self-managed
+  # For self-managed and cert-manager, in h, m or s. Each is renewed with a third left.
+  lifetime: 2160h
+  caLifetime: 26280h
+  certManager:
+    # An issuer of yours that fills in ca.crt: {name: ..., kind: ClusterIssuer}. By default the
+    # chart makes a CA of its own.
+    issuerRef: {}
+  mounted:
+    # A Secret with tls.crt and tls.key, for the name <fullname>.<namespace>.svc.
+    secretName: ""
+    # The CA, as PEM. Leave it empty if another tool sets the registration's caBundle.
+    caBundle: ""
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  # No CPU limit: throttling would delay every pod's creation.
+  limits: {memory: 384Mi}
+logLevel: info
+# For how long a stopping pod goes on answering, while the Service forgets it.
+shutdownDelaySeconds: 10
+extraArgs: []
+extraEnv: []
+podLabels: {}
+podAnnotations: {}
+
+# Keeps off the spot nodes of EKS, Karpenter, GKE and AKS. Not used if `affinity` has a nodeAffinity.
+avoidSpot: true
+affinity: {}
+nodeSelector: {}
+tolerations: []
+# Replaces the default, which spreads over nodes and, where it can, over zones.
+topologySpreadConstraints: []
+# A class of yours. By default the chart makes one that goes ahead of jobs but preempts nothing.
+priorityClassName: ""
+podDisruptionBudget:
+  enabled: true
+
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+# For a control plane that cannot reach pod addresses. It takes the privileged Pod Security profile,
+# free ports on the nodes, and one node more than replicas for a rolling update.
+hostNetwork: false
+ports:
+  webhook: 8443
+  admin: 8080
+service:
+  port: 443
+
+networkPolicy:
+  enabled: false
+  # Peers that may call the webhook, such as the control plane's ipBlock. Empty allows any.
+  webhookFrom: []
+  # Peers that may read metrics. Empty allows any.
+  metricsFrom: []
+  # jobpack calls only the API server, on these ports. Empty `apiServerTo` allows any address.
+  apiServerTo: []
+  apiServerPorts: [443, 6443]
+
+# The first two are for the Prometheus Operator. Give them the labels that your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
