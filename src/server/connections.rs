@@ -142,3 +142,18 @@ impl AsyncWrite for Connection {
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
+
+#[test]
+fn only_at_the_cap_does_the_quietest_connection_make_room() {
+    let Doorman(room) = Doorman::new(3, || {});
+    let evicted =
+        |seats: [&Arc<Seat>; 3]| seats.map(|seat| seat.is_evicted.load(Ordering::Relaxed));
+    let (first, second) = (room.seat(), room.seat());
+    drop(room.seat());
+    let third = room.seat();
+    assert_eq!(evicted([&first, &second, &third]), [false; 3]);
+
+    first.last_heard.store(room.arrivals.load(Ordering::Relaxed), Ordering::Relaxed);
+    let _fourth = room.seat();
+    assert_eq!(evicted([&first, &second, &third]), [false, true, false]);
+}

@@ -2,5 +2,9 @@
 //! simulated.
 
 mod admission;
+mod availability;
+mod certificates;
+mod facts;
+mod install;
 mod scheduling;
 mod validity;

@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test and its helpers fail")]
 
 mod argo;
+mod chart;
 mod check;
 mod control_plane;
+mod monitoring;
 mod preview;
 mod properties;
 mod recipes;

@@ -199,3 +199,49 @@ fn claims_that_a_controller_would_make_become_volumes() {
         );
     }
 }
+
+#[test]
+fn namespaces_limit_ranges_and_quotas_among_the_input_are_heeded_wherever_they_stand() {
+    let scratch = Scratch::new();
+    let spec = "{match: {namespaceSelector: {matchLabels: {tier: batch}}}, binPack: {}, rightSize: {cpu: 4}}";
+    let policies = scratch.write("p.yaml", policy("p", &yaml(spec)).to_string());
+    let explain = |facts: &str| {
+        jobpack(&["preview", "--policies", &policies, "--usage", USAGE, CRON_JOB, "-"], facts)
+    };
+    let namespace = "kind: Namespace\nmetadata: {name: reports, labels: {tier: batch}}\n";
+    let with = |kind, spec| {
+        format!(
+            "{namespace}---\nkind: {kind}\nmetadata: {{name: a, namespace: reports}}\nspec: {spec}\n"
+        )
+    };
+    for (facts, expected) in [
+        (String::new(), "no cluster is configured"),
+        (namespace.replace("batch", "web"), "its namespace's labels do not meet tier=batch"),
+        (namespace.to_owned(), "app cpu 100m -> 750m"),
+        (
+            with("LimitRange", "{limits: [{type: Container, max: {cpu: 0.5}}]}"),
+            "100m -> 500m (row nightly-rollup is 750m; it is at a bound of the namespace's LimitRange)",
+        ),
+        (with("ResourceQuota", "{hard: {requests.cpu: 700m}}"), "a quota has too little left"),
+        (
+            with("ResourceQuota", "{hard: {cpu: 700m}}")
+                .replace("namespace: reports", "namespace: other"),
+            "100m -> 750m",
+        ),
+        (
+            with("ResourceQuota", "{hard: {pods: 0}, scopes: [CrossNamespacePodAffinity]}"),
+            "skipped pods in other namespaces",
+        ),
+    ] {
+        let run = explain(&facts);
+        assert!(run.text().contains(expected) && run.stderr.is_empty(), "{expected}: {run:?}");
+    }
+
+    let run = explain(&with("ResourceQuota", "{hard: {cpu: lots}}"));
+    assert_eq!(run.code, Some(1));
+    assert!(
+        run.stderr.contains("<stdin>:6") && run.stderr.contains("write a quantity"),
+        "{}",
+        run.stderr
+    );
+}

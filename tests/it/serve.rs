@@ -1,63 +1,19 @@
 //! `jobpack serve`, over its sockets.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
-use std::sync::Arc;
+mod bounds;
+mod reload;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
+use std::net::TcpListener;
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::support::command::jobpack;
+use crate::support::connection::Connection;
 use crate::support::pki::{Pki, client_trusting};
 use crate::support::process::Scratch;
 use crate::support::webhook::Webhook;
-use crate::support::{job_pod, patched, review_of};
-
-const MAX_REVIEW_BYTES: usize = 7 << 20;
-
-/// One HTTP/1.1 connection, for what an HTTP client would hide.
-struct Connection(BufReader<rustls::StreamOwned<rustls::ClientConnection, TcpStream>>);
-
-impl Connection {
-    fn open(webhook: &Webhook) -> Self {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(webhook.ca_pem.as_bytes()).unwrap()).unwrap();
-        let config = rustls::ClientConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-        let tls = rustls::ClientConnection::new(
-            Arc::new(config),
-            ServerName::try_from("127.0.0.1").unwrap(),
-        );
-        Self(BufReader::new(rustls::StreamOwned::new(
-            tls.unwrap(),
-            TcpStream::connect(&webhook.address).unwrap(),
-        )))
-    }
-
-    fn post(&mut self, announced_length: usize, body: &str) -> Value {
-        let request = format!(
-            "POST /mutate HTTP/1.1\r\nhost: x\r\ncontent-length: {announced_length}\r\n\r\n{body}"
-        );
-        self.0.get_mut().write_all(request.as_bytes()).unwrap();
-        let head: Vec<_> = self
-            .0
-            .by_ref()
-            .lines()
-            .map(Result::unwrap)
-            .take_while(|line| !line.is_empty())
-            .collect();
-        assert_eq!(head[0], "HTTP/1.1 200 OK");
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        serde_json::from_reader(self.0.by_ref().take(length.parse().unwrap())).unwrap()
-    }
-}
+use crate::support::{job_pod, patched, policy, review_of, wait_for};
 
 #[test]
 fn with_no_certificate_it_prints_a_request_that_works_and_leaves_no_file() {
@@ -99,27 +55,42 @@ fn it_speaks_both_protocols_and_keeps_connections_open() {
 
     let mut connection = Connection::open(&webhook);
     for _ in 0..3 {
-        assert_eq!(connection.post(review.len(), &review), expected);
+        assert_eq!(connection.post(review.len(), &review).answer, expected);
     }
 }
 
 #[test]
-fn a_review_may_have_seven_mebibytes_and_one_past_that_is_allowed_at_once() {
-    let webhook = Webhook::start(&[]);
+fn after_sigterm_it_is_unready_but_answers_and_sends_clients_elsewhere() {
+    let mut webhook = Webhook::start(&["--shutdown-delay", "1h"]);
     let pod = job_pod(&json!({}));
     let review = review_of("team", &pod).to_string();
-    let largest = review.clone() + &" ".repeat(MAX_REVIEW_BYTES - review.len());
-    assert!(patched(&pod, &webhook.post(largest).1).is_some());
+    let mut open_before = Connection::open(&webhook);
+    assert!(!open_before.post(review.len(), &review).closes);
 
-    // The answer comes although the rest of the body never does.
-    let answer = Connection::open(&webhook)
-        .post(MAX_REVIEW_BYTES + 1, r#"{"request":{"uid":"big","object":{"#);
-    let warnings = ["jobpack changed nothing: the review is over the limit of 7 MiB"];
-    assert_eq!(answer["response"], json!({"uid": "big", "allowed": true, "warnings": warnings}));
-    assert_eq!(
-        webhook.metric(r#"jobpack_reviews_total{outcome="failed",reason="too_large"}"#),
-        1.0
-    );
+    webhook.process.send_sigterm();
+    assert_eq!(wait_for("unreadiness", || webhook.why_unready()), "shutting down");
+    assert_eq!(webhook.admin("/healthz"), "ok\n");
+    for mut connection in [open_before, Connection::open(&webhook)] {
+        let response = connection.post(review.len(), &review);
+        assert!(response.closes && patched(&pod, &response.answer).is_some());
+        connection.assert_closes();
+    }
+    // HTTP/2 has no such header.
+    assert!(patched(&pod, &webhook.post(review).1).is_some());
+    webhook.process.assert_running();
+    webhook.stop();
+}
+
+#[test]
+fn without_a_cluster_a_policy_that_selects_namespaces_is_skipped_with_that_reason() {
+    let scratch = Scratch::new();
+    let spec = json!({"match": {"namespaceSelector": {"matchLabels": {"a": "b"}}}, "protect": {}});
+    let webhook =
+        Webhook::start(&["--policies", &scratch.write("p.yaml", policy("p", &spec).to_string())]);
+    let pod = job_pod(&json!({}));
+    assert_eq!(patched(&pod, &webhook.post(review_of("team", &pod).to_string()).1), None);
+    let skipped = r#"jobpack_actions_total{action="protect",outcome="skipped",policy="p",reason="no_cluster"}"#;
+    assert_eq!(webhook.metric(skipped), 1.0);
 }
 
 #[test]
@@ -161,7 +132,7 @@ fn outcomes_are_counted_and_logged_without_any_part_of_the_body() {
 }
 
 #[test]
-fn a_bad_row_costs_only_itself_and_a_bad_table_only_its_rows() {
+fn a_bad_row_costs_only_itself_and_a_bad_table_only_sizing() {
     let scratch = Scratch::new();
     let table = scratch
         .write("usage.csv", "namespace,workload,container,cpu\na,b,c,500\nteam,report,app,750m\n");
@@ -191,9 +162,25 @@ fn it_refuses_to_start_on_a_bad_policy_certificate_or_address() {
             &["--tls-cert", &pki.key_file, "--tls-key", &pki.certificate_file],
             "holds no PEM certificate",
         ),
+        (&["--kubeconfig", "gone"], "cannot use the kubeconfig gone"),
         (&[], "choose another address with --listen"),
     ] {
         let run = jobpack(&[&["serve", "--listen", &taken], args].concat(), "");
         assert!(run.code == Some(1) && run.stderr.contains(expected), "{args:?}: {run:?}");
+    }
+}
+
+#[test]
+fn certificate_flags_that_cannot_work_are_a_wrong_call() {
+    for (args, expected) in [
+        ("--tls-secret a", "needs a cluster"),
+        ("--tls-secret a --tls-cert b --tls-key c", "cannot be used with"),
+        ("--tls-secret a --ca-lifetime 1d", "cannot outlive its CA"),
+        ("--tls-secret a --tls-lifetime 90", "a number and a unit"),
+        ("--tls-secret a --tls-host example.com:443", "with no port"),
+        ("--tls-lifetime 1d", "--tls-secret"),
+    ] {
+        let run = jobpack(&["serve"].into_iter().chain(args.split(' ')).collect::<Vec<_>>(), "");
+        assert!(run.code == Some(2) && run.stderr.contains(expected), "{args}: {run:?}");
     }
 }

@@ -1,11 +1,16 @@
 //! What the tests run on: the jobpack binary, and a real control plane.
 
-mod binaries;
+mod balancer;
+pub mod binaries;
 pub mod cluster;
 pub mod command;
+pub mod connection;
+pub mod installation;
 mod kubelet;
 pub mod pki;
+pub mod pod_stream;
 pub mod process;
+pub mod volume;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};
@@ -35,8 +40,12 @@ pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
+pub fn yaml_stream(text: &str) -> Vec<Value> {
+    serde_saphyr::from_str_multiple(text).unwrap()
+}
+
 pub fn yaml_documents(path: &Path) -> Vec<Value> {
-    serde_saphyr::from_str_multiple(&std::fs::read_to_string(path).unwrap()).unwrap()
+    yaml_stream(&std::fs::read_to_string(path).unwrap())
 }
 
 pub fn list(value: &Value) -> &[Value] {

@@ -9,10 +9,8 @@ use crate::support::webhook::Webhook;
 const POLICY_SETS: usize = 25;
 const PODS_FOR_EACH: usize = 40;
 
-#[test]
-fn no_generated_pod_that_is_valid_unpatched_is_refused_patched() {
-    let cluster = Cluster::start();
-    cluster.add_namespaces(&generate::NAMESPACES);
+/// The one that generated pods may name.
+pub fn add_runtime_class(cluster: &Cluster) {
     let runtime_class = json!({
         "metadata": {"name": generate::RUNTIME_CLASS},
         "handler": "sandbox",
@@ -20,6 +18,13 @@ fn no_generated_pod_that_is_valid_unpatched_is_refused_patched() {
         "scheduling": {"nodeSelector": {"pool": "a"}},
     });
     cluster.api.create("/apis/node.k8s.io/v1/runtimeclasses", &runtime_class).unwrap();
+}
+
+#[test]
+fn no_generated_pod_that_is_valid_unpatched_is_refused_patched() {
+    let cluster = Cluster::start();
+    cluster.add_namespaces(&generate::NAMESPACES);
+    add_runtime_class(&cluster);
 
     let pods = sample(generate::placed_pod(), POLICY_SETS * PODS_FOR_EACH);
     let (mut valid, mut patched) = (0, 0);

@@ -16,18 +16,40 @@ const ETCD_VERSION: &str = "3.6.5";
 const PROGRAMS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
+const CONDA_TOOLS: [&str; 3] = ["micromamba", "mamba", "conda"];
+
 pub fn program(name: &str) -> Command {
     static FOLDER: LazyLock<Result<PathBuf, String>> = LazyLock::new(find);
     Command::new(FOLDER.as_ref().unwrap_or_else(|why| panic!("{why}")).join(name))
 }
 
+/// helm or promtool, from `PATH` or else conda-forge.
+pub fn tool(name: &str) -> Command {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if std::env::split_paths(&path).any(|folder| folder.join(name).is_file()) {
+        return Command::new(name);
+    }
+    let package = if name == "helm" { "kubernetes-helm" } else { "prometheus" };
+    let installed =
+        CONDA_TOOLS.map(|tool| cached(package, |into| from_conda(tool, &[package], into)));
+    match installed.iter().flatten().next() {
+        Some(folder) => Command::new(folder.join(name)),
+        None => panic!("cannot get {name}; put it on PATH, or install micromamba: {installed:#?}"),
+    }
+}
+
 fn find() -> Result<PathBuf, String> {
+    let [conda, releases] =
+        ["conda", "releases"].map(|origin| format!("control-plane-{KUBERNETES_VERSION}-{origin}"));
+    let [server, client] =
+        ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"));
+    let with = |tool| cached(&conda, |into| from_conda(tool, &[&server, &client, "etcd"], into));
     let ways: [(&str, &dyn Fn() -> Result<PathBuf>); 5] = [
         ("KUBEBUILDER_ASSETS", &from_environment),
-        ("micromamba", &|| cached("conda", |into| from_conda("micromamba", into))),
-        ("mamba", &|| cached("conda", |into| from_conda("mamba", into))),
-        ("conda", &|| cached("conda", |into| from_conda("conda", into))),
-        ("official releases", &|| cached("releases", |into| Releases::official()?.install(into))),
+        ("micromamba", &|| with("micromamba")),
+        ("mamba", &|| with("mamba")),
+        ("conda", &|| with("conda")),
+        ("official releases", &|| cached(&releases, |into| Releases::official()?.install(into))),
     ];
     let mut failures = String::new();
     for (way, attempt) in ways {
@@ -55,12 +77,12 @@ fn from_environment() -> Result<PathBuf> {
 }
 
 /// Installs once, also among several test processes, and starts over after an interrupted try.
-fn cached(origin: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
     fs::create_dir_all(cache)?;
-    let lock = File::create(cache.join("control-plane.lock"))?;
+    let lock = File::create(cache.join(format!("{name}.lock")))?;
     lock.lock()?;
-    let prefix = cache.join(format!("control-plane-{KUBERNETES_VERSION}-{origin}"));
+    let prefix = cache.join(name);
     let done = prefix.join(".installed");
     if !done.exists() {
         if prefix.exists() {
@@ -72,7 +94,7 @@ fn cached(origin: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<Pat
     Ok(prefix.join("bin"))
 }
 
-fn from_conda(tool: &str, prefix: &Path) -> Result<()> {
+fn from_conda(tool: &str, packages: &[&str], prefix: &Path) -> Result<()> {
     let output = Command::new(tool)
         .args([
             "create",
@@ -84,8 +106,7 @@ fn from_conda(tool: &str, prefix: &Path) -> Result<()> {
             "--prefix",
         ])
         .arg(prefix)
-        .args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}")))
-        .arg("etcd")
+        .args(packages)
         .output()
         .context("cannot run it")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());

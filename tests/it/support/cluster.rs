@@ -20,8 +20,8 @@ use super::{in_repository, job_pod, list, wait_for, yaml_documents};
 const TOKEN: &str = "test-admin";
 /// Without the node lifecycle controller, Node objects stay ready with no kubelet to renew them.
 const CONTROLLERS: &str = "job-controller,cronjob-controller,deployment-controller,replicaset-controller,\
-    serviceaccount-controller";
-const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    serviceaccount-controller,resourcequota-controller";
+pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 /// A client of the API server.
 #[derive(Clone)]
@@ -64,6 +64,10 @@ impl Api {
         self.send(Method::PATCH, path, patch)
     }
 
+    pub fn delete(&self, path: &str) -> Result<Value, String> {
+        self.send(Method::DELETE, path, &Value::Null)
+    }
+
     pub fn create_pod(&self, namespace: &str, pod: &Value) -> Result<Value, String> {
         self.create(&format!("/api/v1/namespaces/{namespace}/pods"), pod)
     }
@@ -75,12 +79,24 @@ impl Api {
 
 pub struct Cluster {
     pub api: Api,
-    kubeconfig: String,
+    /// An administrator's.
+    pub kubeconfig: String,
+    ca_file: String,
+    api_server_flags: Vec<String>,
     // Fields are dropped in this order: the processes before their folder, and the turn last.
     _kubelet: Kubelet,
+    api_server: Option<Process>,
     _processes: Vec<Process>,
     pub scratch: Scratch,
     _turn: MutexGuard<'static, ()>,
+}
+
+fn launch(name: &str, flags: &[String], scratch: &Scratch) -> Process {
+    Process::start(name, program(name).current_dir(scratch.path()).args(flags), scratch)
+}
+
+fn as_flags(pairs: &[(&str, &str)]) -> Vec<String> {
+    pairs.iter().map(|(flag, value)| format!("--{flag}={value}")).collect()
 }
 
 fn free_ports() -> [u16; 3] {
@@ -96,61 +112,53 @@ impl Cluster {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let scratch = Scratch::new();
         let pki = Pki::new(&scratch);
-        let start = |name: &str, flags: &[(&str, &str)]| {
-            let flags = flags.iter().map(|(flag, value)| format!("--{flag}={value}"));
-            Process::start(name, program(name).current_dir(scratch.path()).args(flags), &scratch)
-        };
+        let start = |name: &str, flags: &[(&str, &str)]| launch(name, &as_flags(flags), &scratch);
 
         let [etcd_port, peer_port, api_port] = free_ports();
         let [etcd_url, peer_url] =
             [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
-        let mut processes = vec![
-            start(
-                "etcd",
-                &[
-                    ("data-dir", "etcd-data"),
-                    ("listen-client-urls", &etcd_url),
-                    ("advertise-client-urls", &etcd_url),
-                    ("listen-peer-urls", &peer_url),
-                    ("initial-advertise-peer-urls", &peer_url),
-                    ("initial-cluster", &format!("default={peer_url}")),
-                    ("unsafe-no-fsync", "true"),
-                ],
+        let mut processes = vec![start(
+            "etcd",
+            &[
+                ("data-dir", "etcd-data"),
+                ("listen-client-urls", &etcd_url),
+                ("advertise-client-urls", &etcd_url),
+                ("listen-peer-urls", &peer_url),
+                ("initial-advertise-peer-urls", &peer_url),
+                ("initial-cluster", &format!("default={peer_url}")),
+                ("unsafe-no-fsync", "true"),
+            ],
+        )];
+        let api_server_flags = as_flags(&[
+            ("etcd-servers", &etcd_url),
+            ("bind-address", "127.0.0.1"),
+            ("advertise-address", "127.0.0.1"),
+            ("endpoint-reconciler-type", "none"),
+            ("secure-port", &api_port.to_string()),
+            ("tls-cert-file", &pki.certificate_file),
+            ("tls-private-key-file", &pki.key_file),
+            (
+                "token-auth-file",
+                &scratch.write("tokens.csv", format!("{TOKEN},admin,admin,system:masters\n")),
             ),
-            start(
-                "kube-apiserver",
-                &[
-                    ("etcd-servers", &etcd_url),
-                    ("bind-address", "127.0.0.1"),
-                    ("advertise-address", "127.0.0.1"),
-                    ("endpoint-reconciler-type", "none"),
-                    ("secure-port", &api_port.to_string()),
-                    ("tls-cert-file", &pki.certificate_file),
-                    ("tls-private-key-file", &pki.key_file),
-                    (
-                        "token-auth-file",
-                        &scratch
-                            .write("tokens.csv", format!("{TOKEN},admin,admin,system:masters\n")),
-                    ),
-                    ("authorization-mode", "RBAC"),
-                    ("service-account-issuer", "https://kubernetes.default.svc"),
-                    ("service-account-key-file", &pki.certificate_file),
-                    ("service-account-signing-key-file", &pki.key_file),
-                    ("service-cluster-ip-range", "10.0.0.0/24"),
-                    // It taints new nodes as not ready, and only the lifecycle controller lifts that.
-                    ("disable-admission-plugins", "TaintNodesByCondition"),
-                ],
-            ),
-        ];
+            ("authorization-mode", "RBAC"),
+            ("service-account-issuer", "https://kubernetes.default.svc"),
+            ("service-account-key-file", &pki.certificate_file),
+            ("service-account-signing-key-file", &pki.key_file),
+            ("service-cluster-ip-range", "10.0.0.0/24"),
+            // It taints new nodes as not ready, and only the lifecycle controller lifts that.
+            ("disable-admission-plugins", "TaintNodesByCondition"),
+        ]);
+        let mut api_server = launch("kube-apiserver", &api_server_flags, &scratch);
         let client = client_trusting(&pki.ca_pem).build().unwrap();
         let api = Api { client, url: format!("https://127.0.0.1:{api_port}") };
         wait_for("the API server", || {
-            processes.iter_mut().for_each(Process::assert_running);
+            processes.iter_mut().chain([&mut api_server]).for_each(Process::assert_running);
             api.get("/readyz").ok()
         });
 
         let kubeconfig =
-            scratch.write("kubeconfig", kubeconfig(&api.url, &pki.ca_file).to_string());
+            scratch.write("kubeconfig", kubeconfig(&api.url, &pki.ca_file, TOKEN).to_string());
         let common = [
             ("kubeconfig", kubeconfig.as_str()),
             ("leader-elect", "false"),
@@ -171,10 +179,33 @@ impl Cluster {
             _kubelet: Kubelet::start(api.clone()),
             api,
             kubeconfig,
+            ca_file: pki.ca_file,
+            api_server_flags,
+            api_server: Some(api_server),
             _processes: processes,
             scratch,
             _turn: turn,
         }
+    }
+
+    pub fn kill_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    pub fn start_api_server(&mut self) {
+        let api_server =
+            self.api_server.insert(launch("kube-apiserver", &self.api_server_flags, &self.scratch));
+        wait_for("the API server", || {
+            api_server.assert_running();
+            self.api.get("/readyz").ok()
+        });
+    }
+
+    /// A file with a service account's token, and so with its permissions only.
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> String {
+        let token = self.kubectl(&["create", "token", "-n", namespace, account], "");
+        let config = kubeconfig(&self.api.url, &self.ca_file, token.text().trim());
+        self.scratch.write(&format!("{account}.kubeconfig"), config.to_string())
     }
 
     pub fn kubectl(&self, args: &[&str], stdin: &str) -> Finished {
@@ -244,16 +275,16 @@ impl Cluster {
 
     pub fn delete_pods(&self, namespace: &str) {
         let path = format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0");
-        self.api.send(Method::DELETE, &path, &Value::Null).unwrap();
+        self.api.delete(&path).unwrap();
     }
 }
 
-fn kubeconfig(server: &str, ca_file: &str) -> Value {
+fn kubeconfig(server: &str, ca_file: &str, token: &str) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": ca_file}}],
-        "users": [{"name": "test", "user": {"token": TOKEN}}],
+        "users": [{"name": "test", "user": {"token": token}}],
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         "current-context": "test",
     })

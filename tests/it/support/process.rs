@@ -99,10 +99,12 @@ impl Process {
         );
     }
 
-    /// Sends SIGTERM and waits.
-    pub fn terminate(&mut self) -> ExitStatus {
+    pub fn send_sigterm(&self) {
         let kill = Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status();
         assert!(kill.unwrap().success());
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
         let status = wait_for("the process to end", || self.child.try_wait().unwrap());
         self.janitor.dismiss();
         status

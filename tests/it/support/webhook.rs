@@ -12,9 +12,10 @@ pub struct Webhook {
     pub process: Process,
     pub address: String,
     pub url: String,
+    /// Empty for a replica, which only the API server calls.
     pub ca_pem: String,
     pub client: Client,
-    admin_url: String,
+    pub admin_url: String,
     _scratch: Scratch,
 }
 
@@ -24,6 +25,11 @@ impl Webhook {
         let pki = Pki::new(&scratch);
         let tls = ["--tls-cert", &pki.certificate_file, "--tls-key", &pki.key_file];
         Self::launch(&[args, &tls].concat(), scratch, |_| pki.ca_pem.clone())
+    }
+
+    /// With the certificate flags among `args`.
+    pub fn start_trusting(ca_pem: &str, args: &[&str]) -> Self {
+        Self::launch(args, Scratch::new(), |_| ca_pem.to_owned())
     }
 
     /// Trusts the certificate file that the server names in its request to try.
@@ -74,6 +80,28 @@ impl Webhook {
         response.error_for_status().unwrap().text().unwrap()
     }
 
+    /// What /readyz says, if that is not ok.
+    pub fn why_unready(&self) -> Option<String> {
+        let response = self.client.get(format!("{}/readyz", self.admin_url)).send().unwrap();
+        assert!([200, 503].contains(&response.status().as_u16()));
+        (response.status() == 503).then(|| response.text().unwrap().trim().to_owned())
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&self) {
+        wait_for("jobpack to be ready", || self.why_unready().is_none().then_some(()));
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, series: &str, at_least: f64) {
+        wait_for(series, || (self.metric(series) >= at_least).then_some(()));
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_for(text, || self.process.log().contains(text).then_some(()));
+    }
+
     /// The sum of the samples whose name and labels start with `series`.
     pub fn metric(&self, series: &str) -> f64 {
         let text = self.admin("/metrics");
@@ -83,7 +111,8 @@ impl Webhook {
 
     /// Stops the server, so that its log is complete, and returns the log's lines.
     pub fn stop(&mut self) -> Vec<Value> {
-        assert!(self.process.terminate().success());
+        self.process.send_sigterm();
+        assert!(self.process.wait().success());
         self.process.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

@@ -1,0 +1,166 @@
+//! LimitRanges and quotas, with the API server as the judge of what they allow.
+
+use serde_json::{Value, json};
+
+use crate::properties::generate::{self, sample};
+use crate::support::cluster::Cluster;
+use crate::support::command::preview;
+use crate::support::webhook::Webhook;
+use crate::support::{job_pod, list, policy, wait_for, yaml};
+
+const PODS_FOR_EACH: usize = 120;
+const DEFAULTS: &str =
+    "{type: Container, default: {cpu: 1, memory: 1Gi}, defaultRequest: {cpu: 600m, memory: 600Mi}}";
+
+/// The `spec` of one object for each namespace.
+fn constraints() -> Vec<(&'static str, Value)> {
+    let ranges = [
+        "{type: Container, min: {cpu: 100m, memory: 64Mi}, max: {cpu: 8}}".to_owned(),
+        format!("{DEFAULTS}, {{type: Pod, min: {{cpu: 1}}, maxLimitRequestRatio: {{memory: 3}}}}"),
+        DEFAULTS.replace("}}", "}, maxLimitRequestRatio: {cpu: 4.5, memory: 9}}"),
+        "{type: Pod, max: {cpu: 2}}".to_owned(),
+    ];
+    let quotas = [
+        "{hard: {requests.cpu: 2500m}}",
+        "{hard: {cpu: 3, memory: 3Gi}, scopes: [NotBestEffort]}",
+        "{hard: {limits.memory: 1Ti}, scopes: [NotBestEffort, NotTerminating]}",
+        "{hard: {pods: 0}, scopes: [CrossNamespacePodAffinity]}",
+    ];
+    let ranges = ranges.map(|items| ("limitranges", yaml(&format!("limits: [{items}]"))));
+    ranges.into_iter().chain(quotas.map(|spec| ("resourcequotas", yaml(spec)))).collect()
+}
+
+/// Returns once the API server enforces it, which for a quota takes its status.
+fn constrain(cluster: &Cluster, namespace: &str, kind: &str, spec: &Value) {
+    let path = format!("/api/v1/namespaces/{namespace}/{kind}");
+    cluster.api.create(&path, &json!({"metadata": {"name": "a"}, "spec": spec})).unwrap();
+    wait_for("the quota's status", || {
+        let object = cluster.api.get(&format!("{path}/a")).unwrap();
+        (kind == "limitranges" || object["status"]["used"].is_object()).then_some(())
+    });
+}
+
+fn resources(pod: &Value) -> Vec<&Value> {
+    let containers =
+        ["initContainers", "containers"].into_iter().flat_map(|l| list(&pod["spec"][l]));
+    containers.map(|container| &container["resources"]).collect()
+}
+
+fn with_containers_of(admitted: &Value, mut pod: Value) -> Value {
+    for field in ["containers", "initContainers"] {
+        let mut containers = list(&admitted["spec"][field]).to_vec();
+        // The token's volume has another name each time.
+        containers.iter_mut().for_each(|container| drop(container["volumeMounts"].take()));
+        pod["spec"][field] = containers.into();
+    }
+    pod
+}
+
+#[test]
+fn no_pod_that_a_namespace_would_take_is_refused_once_patched() {
+    let cluster = Cluster::start();
+    super::validity::add_runtime_class(&cluster);
+    let namespaces: Vec<_> =
+        (0..constraints().len()).map(|index| format!("team-{index}")).collect();
+    cluster.add_namespaces(&namespaces);
+    for (namespace, (kind, spec)) in namespaces.iter().zip(constraints()) {
+        constrain(&cluster, namespace, kind, &spec);
+    }
+    let spec = "{match: {owners: Any}, binPack: {}, rightSize: {cpu: {direction: both, max: 8}, memory: {direction: both, max: 16Gi}}}";
+    let policies = cluster.scratch.write("p.yaml", policy("p", &yaml(spec)).to_string());
+    let rows = "namespace,workload,container,cpu,memory\n*,w,*,20m,20Mi\n*,w,side,3,2Gi\n*,w,init,30m,3Gi\n*,w,mesh,1,30Mi\n";
+    let config = ["--policies", &policies, "--usage", &cluster.scratch.write("usage.csv", rows)];
+    let with_cluster = [&config[..], &["--kubeconfig", &cluster.kubeconfig]].concat();
+
+    let opting_out = |pod: &Value, skip: &str| {
+        let mut pod = pod.clone();
+        let metadata = json!({"labels": {"jobpack.dev/workload": "w"}, "annotations": {"jobpack.dev/skip": skip}});
+        json_patch::merge(&mut pod["metadata"], &metadata);
+        pod
+    };
+    let pods = sample(generate::placed_pod(), PODS_FOR_EACH);
+    let informed = Webhook::start(&with_cluster);
+    informed.wait_until_ready();
+    cluster.register(&informed);
+    let (mut valid, mut resized) = (Vec::new(), 0);
+    for namespace in &namespaces {
+        for (_, pod) in &pods {
+            let Ok(unpatched) = cluster.api.dry_run_pod(namespace, &opting_out(pod, "true")) else {
+                continue;
+            };
+            let pod = opting_out(pod, "false");
+            let admit = |pod: &Value| {
+                cluster
+                    .api
+                    .dry_run_pod(namespace, pod)
+                    .unwrap_or_else(|refusal| panic!("{refusal}\n{pod}"))
+            };
+            let patched = admit(&pod);
+            if resources(&patched) != resources(&unpatched) {
+                resized += 1;
+                let again = admit(&with_containers_of(&patched, pod.clone()));
+                assert_eq!(resources(&again), resources(&patched), "a second pass differs: {pod}");
+            }
+            valid.push((namespace, pod));
+        }
+    }
+
+    let uninformed = Webhook::start(&config);
+    cluster.register(&uninformed);
+    let refused: Vec<_> =
+        valid.iter().filter(|(ns, pod)| cluster.api.dry_run_pod(ns, pod).is_err()).collect();
+    println!(
+        "{} were valid, {resized} resized; without the facts, {} are refused",
+        valid.len(),
+        refused.len()
+    );
+    assert!(resized * 3 > valid.len(), "too thin a sample");
+    for namespace in &namespaces {
+        assert!(
+            refused.iter().any(|(of, _)| *of == namespace),
+            "nothing tests the bounds of {namespace}"
+        );
+    }
+}
+
+#[test]
+fn the_webhook_follows_changes_and_preview_reads_the_same_facts() {
+    let cluster = Cluster::start();
+    cluster.add_namespaces(&["team"]);
+    let spec = "{match: {namespaceSelector: {matchLabels: {tier: batch}}}, rightSize: {cpu: {min: 2, max: 4}}}";
+    let policies = cluster.scratch.write("p.yaml", policy("p", &yaml(spec)).to_string());
+    let config = ["--policies", &policies, "--kubeconfig", &cluster.kubeconfig];
+    let webhook = Webhook::start(&config);
+    webhook.wait_until_ready();
+    cluster.register(&webhook);
+
+    let containers = yaml("[{name: app, image: app, resources: {requests: {cpu: 100m}}}]");
+    let pod =
+        job_pod(&json!({"metadata": {"namespace": "team"}, "spec": {"containers": containers}}));
+    let expect = |cpu: &str| {
+        let real = wait_for(&format!("a request of {cpu}"), || {
+            let real = cluster.api.dry_run_pod("team", &pod).ok()?;
+            (resources(&real)[0]["requests"]["cpu"] == cpu).then_some(real)
+        });
+        assert_eq!(resources(&preview(&config, &pod)), resources(&real));
+    };
+    expect("100m");
+    cluster.kubectl(&["label", "namespace", "team", "tier=batch"], "").text();
+    expect("2");
+
+    // The second real pod would take the quota past its end.
+    constrain(&cluster, "team", "resourcequotas", &yaml("hard: {requests.cpu: 3}"));
+    expect("2");
+    cluster.api.create_pod("team", &pod).unwrap();
+    expect("100m");
+    cluster.api.delete("/api/v1/namespaces/team/resourcequotas/a").unwrap();
+    expect("2");
+
+    constrain(
+        &cluster,
+        "team",
+        "limitranges",
+        &yaml("limits: [{type: Container, max: {cpu: 1500m}}]"),
+    );
+    expect("1500m");
+}

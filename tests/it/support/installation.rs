@@ -1,0 +1,166 @@
+//! The chart, installed by Helm on a real control plane.
+//!
+//! No kubelet runs its pods, so replicas are processes here. They get the Deployment's arguments and
+//! volumes, and the service account's token. The API server reaches them as in production: through
+//! the Service, by its name, in HTTP/1.1.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use super::balancer::Balancer;
+use super::binaries::tool;
+use super::cluster::{Cluster, WEBHOOKS};
+use super::command::{Finished, finish};
+use super::pod_stream::{self, idle_pod};
+use super::volume::Volume;
+use super::webhook::Webhook;
+use super::{in_repository, list, wait_for};
+
+pub const NAMESPACE: &str = "jobpack-system";
+pub const HOST: &str = "jobpack.jobpack-system.svc";
+pub const SECRET: &str = "/api/v1/namespaces/jobpack-system/secrets/jobpack-ca";
+
+pub struct Installation {
+    pub balancer: Balancer,
+    /// By mount path.
+    volumes: Vec<(String, Volume)>,
+    args: Vec<String>,
+    pub cluster: Cluster,
+}
+
+/// Free of the developer's own cluster and settings.
+pub fn helm(args: &[&str], values: &Value) -> Finished {
+    let home = tempfile::tempdir().unwrap();
+    let mut helm = tool("helm");
+    helm.env_clear()
+        .env("HOME", home.path())
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    finish(helm.current_dir(in_repository("")).args(args), values.to_string())
+}
+
+pub fn decoded(value: &Value) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap()).unwrap()
+}
+
+impl Installation {
+    pub fn new(values: &Value) -> Self {
+        Self::on(Cluster::start(), values)
+    }
+
+    /// In a namespace that enforces the restricted Pod Security profile.
+    pub fn on(cluster: Cluster, values: &Value) -> Self {
+        cluster.kubectl(&["apply", "-f", "deploy/manifests/namespace.yaml"], "").text();
+        cluster.add_namespaces(&[pod_stream::NAMESPACE]);
+        let mut this =
+            Self { balancer: Balancer::start(), volumes: Vec::new(), args: Vec::new(), cluster };
+        this.upgrade(values);
+        this
+    }
+
+    pub fn helm(&self, args: &[&str], values: &Value) -> Finished {
+        helm(&[args, &["-n", NAMESPACE, "--kubeconfig", &self.cluster.kubeconfig]].concat(), values)
+    }
+
+    /// Installs or upgrades, and brings the volumes up to date.
+    pub fn upgrade(&mut self, values: &Value) {
+        // A loaded test machine must not be taken for a webhook that is down.
+        let mut all =
+            json!({"service": {"port": self.balancer.port}, "webhook": {"timeoutSeconds": 10}});
+        json_patch::merge(&mut all, values);
+        let run = self.helm(&["upgrade", "--install", "jobpack", "deploy/chart", "-f", "-"], &all);
+        assert!(run.code == Some(0) && !run.stderr.contains("PodSecurity"), "{}", run.stderr);
+
+        let to_balancer = json!({"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}});
+        self.cluster
+            .api
+            .patch(&format!("/api/v1/namespaces/{NAMESPACE}/services/jobpack"), &to_balancer)
+            .unwrap();
+        self.sync();
+    }
+
+    /// Does what the kubelet would after a change to the Deployment, a ConfigMap or a Secret.
+    pub fn sync(&mut self) {
+        let api = &self.cluster.api;
+        let deployment =
+            api.get(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/jobpack")).unwrap();
+        let pod = &deployment["spec"]["template"]["spec"];
+        let container = &pod["containers"][0];
+        for mount in list(&container["volumeMounts"]) {
+            let source = list(&pod["volumes"]).iter().find(|v| v["name"] == mount["name"]).unwrap();
+            let files = files_of(&self.cluster, source);
+            let files: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
+            let path = mount["mountPath"].as_str().unwrap();
+            match self.volumes.iter_mut().find(|(mounted, _)| mounted == path) {
+                Some((_, volume)) => volume.set(&files),
+                None => self.volumes.push((path.to_owned(), Volume::new(&files))),
+            }
+        }
+        let args = list(&container["args"]).iter().map(|arg| arg.as_str().unwrap().to_owned());
+        let relocate = |arg: String| {
+            self.volumes.iter().fold(arg, |arg, (path, volume)| arg.replace(path, &volume.path("")))
+        };
+        self.args =
+            args.filter(|arg| arg != "serve" && !arg.contains("listen=")).map(relocate).collect();
+        let account = pod["serviceAccountName"].as_str().unwrap();
+        self.args.push(format!("--kubeconfig={}", self.cluster.kubeconfig_of(NAMESPACE, account)));
+    }
+
+    /// Can be called on another thread.
+    pub fn replica_starter(&self) -> impl Fn() -> Webhook + Send {
+        let args: Vec<_> = self.args.iter().map(String::as_str).collect();
+        move || Webhook::start_trusting("", &args)
+    }
+
+    pub fn start_replica(&self) -> Webhook {
+        self.replica_starter()()
+    }
+
+    /// Starts one, and sends it connections once it is ready.
+    pub fn add_replica(&self) -> Webhook {
+        let replica = self.start_replica();
+        replica.wait_until_ready();
+        self.balancer.add(&replica.address);
+        replica
+    }
+
+    /// So that no miss can hide. Call it before any replica gets connections.
+    pub fn fail_closed(&self) {
+        let patch = r#"[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]"#;
+        let args = ["patch", "mutatingwebhookconfiguration/jobpack", "--type=json", "-p", patch];
+        self.cluster.kubectl(&args, "").text();
+        let refusal = wait_for("a refusal", || self.dry_run(pod_stream::NAMESPACE).err());
+        assert!(refusal.contains("failed calling webhook"), "{refusal}");
+    }
+
+    pub fn dry_run(&self, namespace: &str) -> Result<Value, String> {
+        self.cluster.api.dry_run_pod(namespace, &idle_pod())
+    }
+
+    pub fn ca_bundle(&self) -> String {
+        let registration = self.cluster.api.get(&format!("{WEBHOOKS}/jobpack")).unwrap();
+        decoded(&registration["webhooks"][0]["clientConfig"]["caBundle"])
+    }
+}
+
+fn files_of(cluster: &Cluster, volume: &Value) -> Vec<(String, String)> {
+    let get =
+        |kind, name| cluster.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/{kind}/{name}"));
+    let (object, read): (_, fn(&Value) -> String) = match volume["secret"]["secretName"].as_str() {
+        Some(name) => (get("secrets", name), decoded),
+        None => (get("configmaps", volume["configMap"]["name"].as_str().unwrap()), |text| {
+            text.as_str().unwrap().to_owned()
+        }),
+    };
+    let object = if volume["configMap"]["optional"] == true {
+        object.unwrap_or_default()
+    } else {
+        object.unwrap()
+    };
+    object["data"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.clone(), read(value)))
+        .collect()
+}
