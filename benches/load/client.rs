@@ -15,15 +15,21 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 pub struct Load {
-    runtime: Runtime,
+    pub runtime: Runtime,
     connector: TlsConnector,
     request: Arc<[u8]>,
 }
 
-struct Connection {
-    stream: TlsStream<TcpStream>,
+pub struct Connection {
+    pub stream: TlsStream<TcpStream>,
     request: Arc<[u8]>,
     response: Vec<u8>,
+}
+
+pub fn request_head(length: usize) -> String {
+    format!(
+        "POST /mutate?timeout=2s HTTP/1.1\r\nhost: jobpack\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\r\n"
+    )
 }
 
 impl Load {
@@ -36,18 +42,14 @@ impl Load {
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
-        let head = format!(
-            "POST /mutate?timeout=2s HTTP/1.1\r\nhost: jobpack\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
-            body.len()
-        );
         Ok(Self {
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             connector: Arc::new(config).into(),
-            request: [head.as_bytes(), body].concat().into(),
+            request: [request_head(body.len()).as_bytes(), body].concat().into(),
         })
     }
 
-    async fn connect(&self, address: SocketAddr) -> Result<Connection> {
+    pub async fn connect(&self, address: SocketAddr) -> Result<Connection> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         let stream = self.connector.connect(address.ip().into(), socket).await?;
@@ -106,7 +108,7 @@ impl Load {
 }
 
 impl Connection {
-    async fn ask(&mut self) -> Result<&[u8]> {
+    pub async fn ask(&mut self) -> Result<&[u8]> {
         self.stream.write_all(&self.request).await?;
         self.stream.flush().await?;
         self.response.clear();

@@ -1,9 +1,10 @@
 //! `jobpack serve` under HTTPS load, beside a handler that does nothing on the same stack.
 //!
 //! Both servers share one core and the load generator has another. They take turns, so that a noisy
-//! machine slows both alike. Needs Linux, for `taskset` and `/proc`.
+//! machine slows both alike. Needs Linux, for `taskset` and `/proc`, and `ulimit -n 2048`.
 
 mod client;
+mod flood;
 mod servers;
 #[path = "../workload/mod.rs"]
 mod workload;
@@ -21,6 +22,8 @@ const ROUNDS: usize = 41;
 const TURN: Duration = Duration::from_millis(400);
 const MIN_THROUGHPUT_RATIO: f64 = 0.5;
 const MAX_RESIDENT_MIB: f64 = 25.0;
+/// Half of the chart's memory limit.
+const MAX_FLOODED_MIB: f64 = 192.0;
 
 struct Turn {
     per_second: f64,
@@ -75,13 +78,16 @@ fn main() -> Result<()> {
     let cpu_ratio = median(&|[idle, jobpack]| jobpack.per_cpu_second / idle.per_cpu_second);
     println!("{:12}{ratio:12.2}{cpu_ratio:18.2}", "ratio");
 
+    let resident = servers[1].peak_resident_mib()?;
+    workload::ensure_every_action_ran(&flood::ask_during_flood(&load, servers[1].address)?)?;
+    let flooded = servers[1].peak_resident_mib()?;
+    println!("\namong stalled clients: {flooded:.1} MiB, {:.1} times as much", flooded / resident);
+
+    ensure!(flooded <= MAX_FLOODED_MIB, "stalled clients took memory past {MAX_FLOODED_MIB} MiB");
     ensure!(
         ratio >= MIN_THROUGHPUT_RATIO,
         "throughput is under {MIN_THROUGHPUT_RATIO} of the do-nothing handler's"
     );
-    ensure!(
-        servers[1].peak_resident_mib()? <= MAX_RESIDENT_MIB,
-        "resident memory is over {MAX_RESIDENT_MIB} MiB"
-    );
+    ensure!(resident <= MAX_RESIDENT_MIB, "resident memory is over {MAX_RESIDENT_MIB} MiB");
     Ok(())
 }
