@@ -16,6 +16,9 @@ use time::OffsetDateTime;
 
 use self::x509::Certificate;
 
+/// A replica with no leaf is of no use, so it waits less for a `caBundle` to spread.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// DNS names and IP addresses that the leaf must cover.
@@ -51,7 +54,7 @@ pub enum Change {
 
 impl Settings {
     /// Time for every API server to notice a new `caBundle`.
-    pub fn time_to_spread(&self) -> Duration {
+    fn time_to_spread(&self) -> Duration {
         (self.leaf_lifetime / 6).min(Duration::from_secs(60))
     }
 
@@ -65,6 +68,34 @@ impl Stored {
     /// The first CA, if the key is its own.
     pub fn signer(&self) -> Option<Certificate> {
         Certificate::all_in(&self.trusted).into_iter().next().filter(|ca| ca.has_key(&self.ca_key))
+    }
+
+    /// The leaf, if the key is its own and that CA signed it.
+    fn sound_leaf(&self) -> Option<Certificate> {
+        let (leaf, ca) = (Certificate::all_in(&self.leaf).into_iter().next()?, self.signer()?);
+        (leaf.has_key(&self.leaf_key) && leaf.is_signed_by(&ca)).then_some(leaf)
+    }
+
+    pub fn servable_leaf(&self, settings: &Settings, now: OffsetDateTime) -> Option<Certificate> {
+        let covers_hosts =
+            |leaf: &Certificate| settings.hosts.iter().all(|host| leaf.hosts.contains(host));
+        self.sound_leaf().filter(|leaf| leaf.expiry > now && covers_hosts(leaf))
+    }
+
+    /// For how long a replica must have seen the signing CA trusted before it gives up its leaf.
+    pub fn wait_before_switching(
+        &self,
+        serving: Option<&Certificate>,
+        settings: &Settings,
+        now: OffsetDateTime,
+    ) -> Duration {
+        let Some(old) = serving else { return FIRST_WAIT };
+        let trusted = Certificate::all_in(&self.trusted);
+        // Waiting helps only while the old leaf still works, by way of another CA than the new one's.
+        match trusted.iter().position(|ca| old.is_signed_by(ca)) {
+            Some(1..) if old.expiry > now + FIRST_WAIT => settings.time_to_spread(),
+            _ => Duration::ZERO,
+        }
     }
 }
 
@@ -92,11 +123,7 @@ pub fn plan(
         return Ok(Some((Change::NewCa, Stored { trusted, ca_key, leaf, leaf_key })));
     };
 
-    let leaf = Certificate::all_in(&stored.leaf).into_iter().next().filter(|leaf| {
-        leaf.has_key(&stored.leaf_key)
-            && leaf.is_signed_by(&ca)
-            && is_fresh(leaf, settings.leaf_lifetime)
-    });
+    let leaf = stored.sound_leaf().filter(|leaf| is_fresh(leaf, settings.leaf_lifetime));
     let mut hosts = leaf.map(|leaf| leaf.hosts).unwrap_or_default();
     let lacking: Vec<_> = settings.hosts.iter().filter(|host| !hosts.contains(host)).collect();
     if !lacking.is_empty() {

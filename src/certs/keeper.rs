@@ -23,8 +23,7 @@ use super::{Registration, Settings, Stored, plan};
 use crate::cluster::{CallError, RETRY_PAUSE, call};
 
 const FIELD_MANAGER: &str = "jobpack";
-/// A replica with no leaf is of no use, so it waits less for a `caBundle` to spread.
-const FIRST_WAIT: Duration = Duration::from_secs(1);
+const WAITING_PAUSE: Duration = Duration::from_millis(500);
 /// Limits the damage if something keeps undoing a write.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
@@ -83,7 +82,7 @@ impl Keeper {
         loop {
             let pause = match self.round(&serve).await {
                 Ok(Round::Settled) => routine,
-                Ok(Round::Waiting) => routine.min(FIRST_WAIT),
+                Ok(Round::Waiting) => routine.min(WAITING_PAUSE),
                 Ok(Round::Wrote) => Duration::ZERO,
                 Err(error) if error.downcast_ref().is_some_and(CallError::is_conflict) => {
                     Duration::ZERO
@@ -111,6 +110,9 @@ impl Keeper {
         let trusted_for = self.observe_trust(&stored, &bundles);
 
         let now = OffsetDateTime::now_utc();
+        // Before any write, so that one which keeps failing does not keep a usable leaf from use.
+        let outcome = self.take_up_leaf(&stored, trusted_for, now, serve)?;
+
         let seen = Registration {
             ca_bundle: &bundles.join("\n"),
             trusted_for: trusted_for.unwrap_or_default(),
@@ -127,16 +129,21 @@ impl Keeper {
             tracing::info!(registration = self.names.registration, "Set the caBundle");
             return Ok(Round::Wrote);
         }
+        Ok(outcome)
+    }
 
-        let leaf = Certificate::all_in(&stored.leaf).into_iter().next();
-        if leaf == self.serving {
+    fn take_up_leaf(
+        &mut self,
+        stored: &Stored,
+        trusted_for: Option<Duration>,
+        now: OffsetDateTime,
+        serve: impl Fn(&str, &str) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Round> {
+        let leaf = stored.servable_leaf(&self.settings, now);
+        if leaf.is_none() || leaf == self.serving {
             return Ok(Round::Settled);
         }
-        let wait = match (&self.serving, &self.trust) {
-            (Some(old), Some((ca, _))) if old.is_signed_by(ca) => Duration::ZERO,
-            (Some(old), _) if old.expiry > now + FIRST_WAIT => self.settings.time_to_spread(),
-            _ => FIRST_WAIT,
-        };
+        let wait = stored.wait_before_switching(self.serving.as_ref(), &self.settings, now);
         if trusted_for.is_none_or(|trusted_for| trusted_for < wait) {
             return Ok(Round::Waiting);
         }

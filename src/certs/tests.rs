@@ -90,3 +90,21 @@ fn replicas_that_want_different_hosts_agree_on_all_of_them() {
     assert_eq!(leaf_of(&both).hosts, ["jobpack.jobpack-system.svc", "::1", "renamed.svc"]);
     assert!(next(&both, 1).is_none());
 }
+
+#[test]
+fn a_replica_keeps_its_leaf_only_while_that_is_safer_than_the_new_one() {
+    let old = next(&first(), 180).unwrap().1;
+    let rotated = next(&old, 200).unwrap().1;
+    for (stored, serving, today, seconds) in [
+        (&rotated, Some(&old), 200, 60),
+        (&rotated, None, 200, 1),
+        // The old leaf has expired, has the same CA, or has lost its CA along with the Secret.
+        (&rotated, Some(&old), 271, 0),
+        (&next(&rotated, 260).unwrap().1, Some(&rotated), 260, 0),
+        (&first(), Some(&old), 200, 0),
+    ] {
+        let wait =
+            stored.wait_before_switching(serving.map(leaf_of).as_ref(), &settings(), day(today));
+        assert_eq!(wait.as_secs(), seconds, "day {today}");
+    }
+}

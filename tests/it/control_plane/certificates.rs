@@ -60,6 +60,23 @@ fn three_replicas_that_race_on_first_start_agree_and_mend_what_is_lost() {
         replicas.iter().map(|replica| replica.metric("jobpack_api_errors_total")).sum::<f64>(),
         0.0
     );
+
+    // A renewal that is due but forbidden does not keep a new replica from the leaf that there is.
+    let read_only =
+        r#"[{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "list", "watch"]}]"#;
+    let cluster = &installation.cluster;
+    cluster
+        .kubectl(&["patch", "role/jobpack", "-n", NAMESPACE, "--type=json", "-p", read_only], "")
+        .text();
+    let own = cluster.kubeconfig_of(NAMESPACE, "jobpack");
+    let flags = ["--kubeconfig", &own, "--tls-secret=jobpack-ca", "--tls-lifetime=1000d"];
+    let hindered = Webhook::start_trusting("", &flags);
+    hindered.wait_for_log("cannot write the Secret");
+    hindered.wait_until_ready();
+    assert_eq!(
+        trusted_leaves(&installation, &[hindered]),
+        trusted_leaves(&installation, &replicas)
+    );
 }
 
 #[test]
