@@ -3,6 +3,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
+  # Webhooks run in the order of these names. If others inject sidecars, choose one that sorts last.
   name: jobpack
   labels:
     app.kubernetes.io/name: jobpack

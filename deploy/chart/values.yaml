@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Names every object. Defaults to the release's name, followed by -jobpack unless it holds that.
+# Names the objects. Defaults to the release's name, followed by -jobpack unless it holds that.
 fullnameOverride: ""
 
 # With neither, the default policy applies. Edits take effect without a restart.
@@ -20,7 +20,7 @@ policies:
 
 # With neither, there is no usage table. Edits take effect without a restart.
 usage:
-  # The table's text: --set-file usage.csv=usage.csv
+  # The table, in UTF-8: --set-file usage.csv=usage.csv
   csv: ""
   # Or a ConfigMap of yours. Until it exists, nothing is sized.
   existingConfigMap: ""
@@ -37,6 +37,9 @@ namespaces:
 webhook:
   # false is the kill switch: it removes the registration and leaves all else.
   enabled: true
+  # The registration's name. Webhooks run in the order of these names, so the default is zzz-<fullname>:
+  # jobpack must see injected sidecars to keep a pod within its quota.
+  name: ""
   # While jobpack is away, pods are created unpatched, each at most this much later.
   timeoutSeconds: 2
 

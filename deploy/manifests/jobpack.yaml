@@ -113,7 +113,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: ["jobpack"]
+    resourceNames: ["zzz-jobpack"]
     verbs: [get, list, watch, patch]
 ---
 # Source: jobpack/templates/rbac.yaml
@@ -287,7 +287,7 @@ spec:
             - --tls-host=jobpack.jobpack-system.svc
             - --tls-lifetime=2160h
             - --ca-lifetime=26280h
-            - --registration=jobpack
+            - --registration=zzz-jobpack
             - --shutdown-delay=10s
             - --log-level=info
           ports:
@@ -329,12 +329,12 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: "jobpack"
+  name: "zzz-jobpack"
   labels:
-    app.kubernetes.io/component: webhook
-    app.kubernetes.io/instance: jobpack
     app.kubernetes.io/name: jobpack
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/instance: "jobpack"
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/version: "0.1.0"
 webhooks:
   - name: pods.jobpack.dev
     rules:

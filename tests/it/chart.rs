@@ -46,7 +46,7 @@ fn the_chart_has_the_binarys_version_and_default_policy_and_the_bare_registratio
     let policy = find(&objects, "ConfigMap", "jobpack-policies")["data"]["jobs.yaml"].as_str();
     assert_eq!(yaml_stream(policy.unwrap()), yaml_documents(&in_repository("policies/jobs.yaml")));
     assert_eq!(
-        find(&objects, "MutatingWebhookConfiguration", "jobpack")["webhooks"],
+        find(&objects, "MutatingWebhookConfiguration", "zzz-jobpack")["webhooks"],
         yaml_documents(&in_repository("deploy/webhook.yaml"))[0]["webhooks"]
     );
 }
@@ -79,7 +79,7 @@ fn every_option_lints_and_renders_the_same_each_time() {
 fn with_cert_manager_the_pods_mount_the_certificate_whose_ca_is_injected() {
     let objects = render(&json!({"certificates": {"mode": "cert-manager"}}));
     let annotations =
-        &find(&objects, "MutatingWebhookConfiguration", "jobpack")["metadata"]["annotations"];
+        &find(&objects, "MutatingWebhookConfiguration", "zzz-jobpack")["metadata"]["annotations"];
     assert_eq!(annotations["cert-manager.io/inject-ca-from"], "jobpack-system/jobpack");
     let leaf = &find(&objects, "Certificate", "jobpack")["spec"];
     assert_eq!(leaf["dnsNames"], json!(["jobpack.jobpack-system.svc"]));
@@ -130,6 +130,20 @@ fn policies_and_tables_in_values_arrive_as_they_were_written() {
 }
 
 #[test]
+fn a_list_or_map_that_is_left_blank_is_an_empty_one() {
+    fn blanks(defaults: &Value) -> Option<Value> {
+        let fields = defaults.as_object().filter(|fields| !fields.is_empty());
+        let Some(fields) = fields else {
+            return [json!({}), json!([])].contains(defaults).then_some(Value::Null);
+        };
+        Some(fields.iter().filter_map(|(key, value)| Some((key, blanks(value)?))).collect())
+    }
+    let values = blanks(&yaml_documents(&in_repository("deploy/chart/values.yaml"))[0]).unwrap();
+    assert_eq!(values["namespaces"], json!({"exclude": null}));
+    assert_eq!(render(&values), render(&json!({})));
+}
+
+#[test]
 fn values_that_cannot_be_meant_are_refused_by_name() {
     for (values, expected) in [
         ("replicaCount: 3", "replicaCount"),
@@ -140,6 +154,10 @@ fn values_that_cannot_be_meant_are_refused_by_name() {
         ("certificates: {mounted: {caBundle: LS0tLS1CRUdJTg==}}", "caBundle"),
         ("policies: {files: {a: x}, existingConfigMap: b}", "not both"),
         ("policies: {files: {a: x, a.yaml: x}}", "twice"),
+        ("certificates: {caLifetime: 720h}", "cannot outlive its CA"),
+        ("ports: null", "ports"),
+        (r#"usage: {csv: "n\0a\0"}"#, "usage.csv is gzipped or in UTF-16"),
+        (r#"policies: {files: {a: "k\0i\0"}}"#, "policies.files.a is gzipped or in UTF-16"),
     ] {
         let run = helm(&TEMPLATE, &yaml(values));
         assert!(run.code == Some(1) && run.stderr.contains(expected), "{values}: {}", run.stderr);

@@ -4,6 +4,10 @@
 {{- default $own .Values.fullnameOverride | trunc 52 | trimSuffix "-" -}}
 {{- end -}}
 
+{{- define "jobpack.registration" -}}
+{{ default (printf "zzz-%s" (include "jobpack.name" .)) .Values.webhook.name }}
+{{- end -}}
+
 {{- define "jobpack.host" -}}
 {{ include "jobpack.name" . }}.{{ .Release.Namespace }}.svc
 {{- end -}}
@@ -34,5 +38,12 @@ namespace: {{ .root.Release.Namespace | quote }}
 {{- define "jobpack.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ default $.Chart.AppVersion .tag }}{{ end }}
+{{- end -}}
+{{- end -}}
+
+{{/* A ConfigMap's data and Helm's record of values both hold UTF-8 only. */}}
+{{- define "jobpack.mustBeText" -}}
+{{- if contains "\x00" .content -}}
+{{- fail (printf "%s is gzipped or in UTF-16; save it as plain UTF-8, or put it in a ConfigMap of your own with `kubectl create configmap --from-file`" .name) -}}
 {{- end -}}
 {{- end -}}

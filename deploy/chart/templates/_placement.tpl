@@ -11,8 +11,8 @@ requiredDuringSchedulingIgnoredDuringExecution:
 
 {{- define "jobpack.placement" -}}
 nodeSelector:
-  {{- merge (dict "kubernetes.io/os" "linux") .Values.nodeSelector | toYaml | nindent 2 }}
-{{- $affinity := deepCopy .Values.affinity }}
+  {{- merge (dict "kubernetes.io/os" "linux") (default (dict) .Values.nodeSelector) | toYaml | nindent 2 }}
+{{- $affinity := deepCopy (default (dict) .Values.affinity) }}
 {{- if and .Values.avoidSpot (not $affinity.nodeAffinity) }}
 {{- $_ := set $affinity "nodeAffinity" (include "jobpack.offSpot" . | fromYaml) }}
 {{- end }}

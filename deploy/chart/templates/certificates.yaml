@@ -1,5 +1,9 @@
 {{- $name := include "jobpack.name" . -}}
 {{- $certificates := .Values.certificates -}}
+{{- $start := toDate "2006" "2000" -}}
+{{- if (dateModify $certificates.lifetime $start).After (dateModify $certificates.caLifetime $start) }}
+{{- fail "a certificate cannot outlive its CA; raise certificates.caLifetime or lower certificates.lifetime" }}
+{{- end }}
 {{- if eq $certificates.mode "self-managed" }}
 ---
 # jobpack fills this in. It is listed here, with no data to revert to, so that uninstalling removes it.

@@ -12,7 +12,9 @@
 {{- if hasKey $files $file }}
 {{- fail (printf "policies.files names %s twice, with and without its ending; rename one" $file) }}
 {{- end }}
-{{- $_ := set $files $file (ternary $content (toYaml $content) (kindIs "string" $content)) }}
+{{- $text := ternary $content (toYaml $content) (kindIs "string" $content) }}
+{{- include "jobpack.mustBeText" (dict "name" (printf "policies.files.%s" $name) "content" $text) }}
+{{- $_ := set $files $file $text }}
 {{- end }}
 ---
 apiVersion: v1
@@ -23,6 +25,7 @@ data:
   {{- toYaml $files | nindent 2 }}
 {{- end }}
 {{- if .Values.usage.csv }}
+{{- include "jobpack.mustBeText" (dict "name" "usage.csv" "content" .Values.usage.csv) }}
 ---
 apiVersion: v1
 kind: ConfigMap

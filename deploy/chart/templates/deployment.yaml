@@ -17,7 +17,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "jobpack.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "jobpack.labels" . | fromYaml) (default (dict) .Values.podLabels) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -57,7 +57,7 @@ spec:
             - --tls-host={{ include "jobpack.host" . }}
             - --tls-lifetime={{ $certificates.lifetime }}
             - --ca-lifetime={{ $certificates.caLifetime }}
-            - --registration={{ $name }}
+            - --registration={{ include "jobpack.registration" . }}
             {{- else }}
             - --tls-cert=/etc/jobpack/tls/tls.crt
             - --tls-key=/etc/jobpack/tls/tls.key

@@ -16,7 +16,7 @@ rules:
   {{- if $selfManaged }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [{{ $name | quote }}]
+    resourceNames: [{{ include "jobpack.registration" . | quote }}]
     verbs: [get, list, watch, patch]
   {{- end }}
 ---

@@ -14,7 +14,7 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       {{- $always := list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace }}
-      values: {{ concat $always .Values.namespaces.exclude | uniq | toJson }}
+      values: {{ concat $always (default (list) .Values.namespaces.exclude) | uniq | toJson }}
     - key: jobpack.dev/enabled
       {{- if eq .Values.namespaces.mode "opt-in" }}
       operator: In
@@ -33,7 +33,9 @@ reinvocationPolicy: IfNeeded
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "jobpack.clusterMetadata" (dict "root" .) | nindent 2 }}
+  name: {{ include "jobpack.registration" . | quote }}
+  labels:
+    {{- include "jobpack.labels" . | nindent 4 }}
   {{- if eq .Values.certificates.mode "cert-manager" }}
   annotations:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "jobpack.name" . }}

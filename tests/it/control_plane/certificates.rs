@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, WEBHOOKS};
+use crate::support::cluster::Cluster;
 use crate::support::connection::Connection;
-use crate::support::installation::{HOST, Installation, NAMESPACE, SECRET, decoded};
+use crate::support::installation::{HOST, Installation, NAMESPACE, REGISTRATION, SECRET, decoded};
 use crate::support::pki::Pki;
 use crate::support::pod_stream::PodStream;
 use crate::support::wait_for;
@@ -51,10 +51,10 @@ fn three_replicas_that_race_on_first_start_agree_and_mend_what_is_lost() {
     assert_eq!(installation.ca_bundle(), decoded(&api.get(SECRET).unwrap()["data"]["ca.crt"]));
 
     // As `kubectl replace` would.
-    let (path, bundle) = (format!("{WEBHOOKS}/jobpack"), installation.ca_bundle());
-    let mut registration = api.get(&path).unwrap();
+    let bundle = installation.ca_bundle();
+    let mut registration = api.get(REGISTRATION).unwrap();
     registration["webhooks"][0]["clientConfig"]["caBundle"].take();
-    api.send(reqwest::Method::PUT, &path, &registration).unwrap();
+    api.send(reqwest::Method::PUT, REGISTRATION, &registration).unwrap();
     wait_for("the caBundle to be put back", || (installation.ca_bundle() == bundle).then_some(()));
     assert_eq!(
         replicas.iter().map(|replica| replica.metric("jobpack_api_errors_total")).sum::<f64>(),
@@ -69,7 +69,13 @@ fn three_replicas_that_race_on_first_start_agree_and_mend_what_is_lost() {
         .kubectl(&["patch", "role/jobpack", "-n", NAMESPACE, "--type=json", "-p", read_only], "")
         .text();
     let own = cluster.kubeconfig_of(NAMESPACE, "jobpack");
-    let flags = ["--kubeconfig", &own, "--tls-secret=jobpack-ca", "--tls-lifetime=1000d"];
+    let flags = [
+        "--kubeconfig",
+        &own,
+        "--tls-secret=jobpack-ca",
+        "--registration=zzz-jobpack",
+        "--tls-lifetime=1000d",
+    ];
     let hindered = Webhook::start_trusting("", &flags);
     hindered.wait_for_log("cannot write the Secret");
     hindered.wait_until_ready();

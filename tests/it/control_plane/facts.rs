@@ -1,10 +1,17 @@
 //! LimitRanges and quotas, with the API server as the judge of what they allow.
 
+use axum::body::Bytes;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jobpack::server::{Identity, serve_https};
 use serde_json::{Value, json};
 
 use crate::properties::generate::{self, sample};
-use crate::support::cluster::Cluster;
+use crate::support::cluster::{Cluster, WEBHOOKS};
 use crate::support::command::preview;
+use crate::support::installation::Installation;
+use crate::support::pki::Pki;
+use crate::support::process::Scratch;
 use crate::support::webhook::Webhook;
 use crate::support::{job_pod, list, policy, wait_for, yaml};
 
@@ -163,4 +170,53 @@ fn the_webhook_follows_changes_and_preview_reads_the_same_facts() {
         &yaml("limits: [{type: Container, max: {cpu: 1500m}}]"),
     );
     expect("1500m");
+}
+
+/// Registers a webhook that adds a sidecar of 250m, under a name that sorts after `jobpack`.
+fn start_injector(cluster: &Cluster) -> tokio::runtime::Runtime {
+    let inject = async |review: Bytes| {
+        let uid = serde_json::from_slice::<Value>(&review).unwrap()["request"]["uid"].take();
+        let sidecar = yaml("{name: agent, image: agent, resources: {requests: {cpu: 250m}}}");
+        let patch = json!([{"op": "add", "path": "/spec/containers/-", "value": sidecar}]);
+        let response = json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        ([("content-type", "application/json")], review.to_string())
+    };
+    let scratch = Scratch::new();
+    let pki = Pki::new(&scratch);
+    let identity =
+        Identity::from_files(pki.certificate_file.as_ref(), pki.key_file.as_ref()).unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/", listener.local_addr().unwrap());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let routes = axum::Router::new().fallback(inject);
+    runtime.spawn(serve_https(listener, identity, routes, axum_server::Control::new()));
+
+    let mut entry = yaml(
+        "{name: inject.example.com, admissionReviewVersions: [v1], sideEffects: None,
+          rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}",
+    );
+    entry["clientConfig"] = json!({"url": url, "caBundle": BASE64_STANDARD.encode(pki.ca_pem)});
+    cluster
+        .api
+        .create(WEBHOOKS, &json!({"metadata": {"name": "vault-injector"}, "webhooks": [entry]}))
+        .unwrap();
+    runtime
+}
+
+#[test]
+fn a_raise_leaves_room_in_the_quota_for_a_sidecar_that_another_webhook_injects() {
+    let table = "namespace,workload,container,cpu\nreports,report,app,900m\n";
+    let installation = Installation::new(&json!({"usage": {"csv": table}}));
+    let cluster = &installation.cluster;
+    constrain(cluster, "reports", "resourcequotas", &yaml("hard: {requests.cpu: 1}"));
+    let (_injector, _replica) = (start_injector(cluster), installation.add_replica());
+
+    let containers = yaml("[{name: app, image: app, resources: {requests: {cpu: 100m}}}]");
+    let pod = job_pod(&json!({"spec": {"containers": containers}}));
+    let admitted = wait_for("both webhooks to be called", || {
+        let pod = cluster.api.dry_run_pod("reports", &pod).unwrap();
+        (pod["metadata"]["labels"]["group"] == "job" && resources(&pod).len() == 2).then_some(pod)
+    });
+    assert_eq!(resources(&admitted)[0]["requests"]["cpu"], "100m");
 }

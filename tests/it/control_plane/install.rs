@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, WEBHOOKS};
-use crate::support::installation::{Installation, NAMESPACE, SECRET};
+use crate::support::cluster::Cluster;
+use crate::support::installation::{Installation, NAMESPACE, REGISTRATION, SECRET};
 use crate::support::wait_for;
 
 const OWN_PODS: &str = "app.kubernetes.io/name=jobpack";
@@ -72,10 +72,10 @@ fn it_installs_under_the_restricted_profile_upgrades_and_leaves_nothing_behind()
     }
 
     // The kill switch. jobpack does not undo it, can start without it, and resumes when it is back.
-    installation.cluster.api.delete(&format!("{WEBHOOKS}/jobpack")).unwrap();
+    installation.cluster.api.delete(REGISTRATION).unwrap();
     wait_until_patched(&installation, "opted-in", false);
     let _second = installation.add_replica();
-    assert!(installation.cluster.api.get(&format!("{WEBHOOKS}/jobpack")).is_err());
+    assert!(installation.cluster.api.get(REGISTRATION).is_err());
     installation.upgrade(&values);
     wait_until_patched(&installation, "opted-in", true);
 

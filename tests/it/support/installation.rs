@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::balancer::Balancer;
 use super::binaries::tool;
-use super::cluster::{Cluster, WEBHOOKS};
+use super::cluster::Cluster;
 use super::command::{Finished, finish};
 use super::pod_stream::{self, idle_pod};
 use super::volume::Volume;
@@ -19,6 +19,8 @@ use super::{in_repository, list, wait_for};
 
 pub const NAMESPACE: &str = "jobpack-system";
 pub const HOST: &str = "jobpack.jobpack-system.svc";
+pub const REGISTRATION: &str =
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zzz-jobpack";
 pub const SECRET: &str = "/api/v1/namespaces/jobpack-system/secrets/jobpack-ca";
 
 pub struct Installation {
@@ -127,7 +129,8 @@ impl Installation {
     /// So that no miss can hide. Call it before any replica gets connections.
     pub fn fail_closed(&self) {
         let patch = r#"[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]"#;
-        let args = ["patch", "mutatingwebhookconfiguration/jobpack", "--type=json", "-p", patch];
+        let args =
+            ["patch", "mutatingwebhookconfiguration/zzz-jobpack", "--type=json", "-p", patch];
         self.cluster.kubectl(&args, "").text();
         let refusal = wait_for("a refusal", || self.dry_run(pod_stream::NAMESPACE).err());
         assert!(refusal.contains("failed calling webhook"), "{refusal}");
@@ -138,7 +141,7 @@ impl Installation {
     }
 
     pub fn ca_bundle(&self) -> String {
-        let registration = self.cluster.api.get(&format!("{WEBHOOKS}/jobpack")).unwrap();
+        let registration = self.cluster.api.get(REGISTRATION).unwrap();
         decoded(&registration["webhooks"][0]["clientConfig"]["caBundle"])
     }
 }
