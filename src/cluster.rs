@@ -67,7 +67,7 @@ pub enum CallError {
 impl CallError {
     /// Whether someone else wrote the object first.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Failed(kube::Error::Api(status)) if status.is_conflict())
+        matches!(self, Self::Failed(kube::Error::Api(status)) if status.is_conflict() || status.is_already_exists())
     }
 }
 

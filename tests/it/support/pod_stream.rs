@@ -75,6 +75,11 @@ impl PodStream {
     }
 }
 
+/// An API server that has just started may not have read its Services yet.
+fn is_webhooks_fault(error: &str) -> bool {
+    error.contains("webhook") && !error.contains(r#"service \"jobpack\" not found"#)
+}
+
 impl Shared {
     fn create_one(&self, api: &Api) {
         let may_be_down = || self.api_server_may_be_down.load(Ordering::SeqCst);
@@ -84,7 +89,7 @@ impl Shared {
                 self.patched.fetch_add(1, Ordering::SeqCst);
             }
             Ok(pod) => self.misses.lock().unwrap().push(format!("unpatched: {}", pod["metadata"])),
-            Err(error) if (was_down || may_be_down()) && !error.contains("webhook") => {
+            Err(error) if (was_down || may_be_down()) && !is_webhooks_fault(&error) => {
                 std::thread::sleep(Duration::from_millis(20));
             }
             Err(error) => self.misses.lock().unwrap().push(error),
