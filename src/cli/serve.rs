@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", env = "JOBPACK_SHUTDOWN_DELAY", default_value = "5s", value_parser = duration::parse)]
     shutdown_delay: Duration,
     /// In a pod, do not read the cluster
-    #[arg(long, env = "JOBPACK_NO_CLUSTER", conflicts_with_all = ["kubeconfig", "context"])]
+    #[arg(long, env = "JOBPACK_NO_CLUSTER", value_parser = clap::builder::BoolishValueParser::new(), conflicts_with_all = ["kubeconfig", "context"])]
     no_cluster: bool,
     /// How to write logs, which go to standard error
     #[arg(long, value_name = "FORMAT", env = "JOBPACK_LOG_FORMAT", default_value = "auto")]
