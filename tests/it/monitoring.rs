@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::binaries::tool;
 use crate::support::command::finish;
 use crate::support::process::Scratch;
 use crate::support::webhook::Webhook;
-use crate::support::{in_repository, job_pod, list, review_of, yaml_documents};
+use crate::support::{in_repository, job_pod, list, review_of, tools, yaml_documents};
 
 const ALERTS: &str = "deploy/chart/files/alerts.yaml";
 const ALERT_TESTS: &str = "tests/fixtures/alerts.test.yaml";
 
 #[track_caller]
 fn promtool(args: &[&str], stdin: &str) {
-    let run = finish(tool("promtool").current_dir(in_repository("")).args(args), stdin);
+    let run = finish(tools::promtool().current_dir(in_repository("")).args(args), stdin);
     assert_eq!(run.code, Some(0), "{}{}", run.stdout, run.stderr);
 }
 

@@ -1,7 +1,7 @@
 //! What the tests run on: the jobpack binary, and a real control plane.
 
 mod balancer;
-pub mod binaries;
+mod binaries;
 pub mod cluster;
 pub mod command;
 pub mod connection;
@@ -10,6 +10,7 @@ mod kubelet;
 pub mod pki;
 pub mod pod_stream;
 pub mod process;
+pub mod tools;
 pub mod volume;
 pub mod webhook;
 

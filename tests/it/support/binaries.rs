@@ -16,26 +16,9 @@ const ETCD_VERSION: &str = "3.6.5";
 const PROGRAMS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
-const CONDA_TOOLS: [&str; 3] = ["micromamba", "mamba", "conda"];
-
 pub fn program(name: &str) -> Command {
     static FOLDER: LazyLock<Result<PathBuf, String>> = LazyLock::new(find);
     Command::new(FOLDER.as_ref().unwrap_or_else(|why| panic!("{why}")).join(name))
-}
-
-/// helm or promtool, from `PATH` or else conda-forge.
-pub fn tool(name: &str) -> Command {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    if std::env::split_paths(&path).any(|folder| folder.join(name).is_file()) {
-        return Command::new(name);
-    }
-    let package = if name == "helm" { "kubernetes-helm" } else { "prometheus" };
-    let installed =
-        CONDA_TOOLS.map(|tool| cached(package, |into| from_conda(tool, &[package], into)));
-    match installed.iter().flatten().next() {
-        Some(folder) => Command::new(folder.join(name)),
-        None => panic!("cannot get {name}; put it on PATH, or install micromamba: {installed:#?}"),
-    }
 }
 
 fn find() -> Result<PathBuf, String> {
@@ -77,7 +60,7 @@ fn from_environment() -> Result<PathBuf> {
 }
 
 /// Installs once, also among several test processes, and starts over after an interrupted try.
-fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR"));
     fs::create_dir_all(cache)?;
     let lock = File::create(cache.join(format!("{name}.lock")))?;
@@ -94,7 +77,7 @@ fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathB
     Ok(prefix.join("bin"))
 }
 
-fn from_conda(tool: &str, packages: &[&str], prefix: &Path) -> Result<()> {
+pub fn from_conda(tool: &str, packages: &[&str], prefix: &Path) -> Result<()> {
     let output = Command::new(tool)
         .args([
             "create",

@@ -9,13 +9,12 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::balancer::Balancer;
-use super::binaries::tool;
 use super::cluster::Cluster;
 use super::command::{Finished, finish};
 use super::pod_stream::{self, idle_pod};
 use super::volume::Volume;
 use super::webhook::Webhook;
-use super::{in_repository, list, wait_for};
+use super::{in_repository, list, tools, wait_for};
 
 pub const NAMESPACE: &str = "jobpack-system";
 pub const HOST: &str = "jobpack.jobpack-system.svc";
@@ -34,7 +33,7 @@ pub struct Installation {
 /// Free of the developer's own cluster and settings.
 pub fn helm(args: &[&str], values: &Value) -> Finished {
     let home = tempfile::tempdir().unwrap();
-    let mut helm = tool("helm");
+    let mut helm = tools::helm();
     helm.env_clear()
         .env("HOME", home.path())
         .env("PATH", std::env::var_os("PATH").unwrap_or_default());
