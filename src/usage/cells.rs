@@ -89,30 +89,31 @@ pub fn cpu_warning(sheet: &Sheet<'_>) -> Option<Diagnostic> {
     })
 }
 
-/// `runs` and `updated` do not affect a pod, so a bad one is worth a warning but not the row.
-pub fn bookkeeping_warnings(sheet: &Sheet<'_>) -> impl Iterator<Item = Diagnostic> {
-    type Check = (Column, fn(&str) -> bool, &'static str);
-    const CHECKS: [Check; 2] = [
-        (Column::Runs, is_count, "a whole number"),
-        (Column::Updated, |cell| time(cell).is_some(), "a time such as 2026-12-20T00:00:00Z"),
-    ];
-    CHECKS.into_iter().filter_map(|(column, is_valid, expected)| {
-        let cell = sheet.cell(column);
-        (!cell.is_empty() && !is_valid(cell)).then(|| {
-            Diagnostic::warning(format!("`{cell}` in `{}` is ignored", column.name()))
-                .at(sheet.cell_site(column))
-                .cure(format!("write {expected}"))
-        })
-    })
+/// It does not affect a pod, so a bad one is worth a warning but not the row.
+pub fn runs_warning(sheet: &Sheet<'_>) -> Option<Diagnostic> {
+    let cell = sheet.cell(Column::Runs);
+    (!cell.is_empty() && !is_count(cell)).then(|| ignored(sheet, Column::Runs, "a whole number"))
+}
+
+/// A time with no zone is in UTC. The error is a warning, as for `runs`.
+pub fn updated(sheet: &Sheet<'_>) -> Result<Option<jiff::Timestamp>, Diagnostic> {
+    let cell = sheet.cell(Column::Updated);
+    if cell.is_empty() {
+        return Ok(None);
+    }
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(cell.parse().ok()?).ok();
+    let time = cell.parse().ok().or_else(in_utc);
+    time.map(Some)
+        .ok_or_else(|| ignored(sheet, Column::Updated, "a time such as 2026-12-20T00:00:00Z"))
+}
+
+fn ignored(sheet: &Sheet<'_>, column: Column, expected: &str) -> Diagnostic {
+    Diagnostic::warning(format!("`{}` in `{}` is ignored", sheet.cell(column), column.name()))
+        .at(sheet.cell_site(column))
+        .cure(format!("write {expected}"))
 }
 
 fn is_count(cell: &str) -> bool {
     let whole = [".0", ",0"].iter().find_map(|zero| cell.strip_suffix(zero));
     whole.unwrap_or(cell).parse::<u64>().is_ok() || thousands_groups(cell).is_some()
-}
-
-/// A time with no zone is in UTC.
-pub fn time(cell: &str) -> Option<jiff::Timestamp> {
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(cell.parse().ok()?).ok();
-    if cell.is_empty() { None } else { cell.parse().ok().or_else(in_utc) }
 }

@@ -85,10 +85,13 @@ impl Builder {
                 .at(sheet.row_site())
                 .cure("give the request to set, such as `500m`, or remove the row"));
         }
-        for warning in cells::bookkeeping_warnings(sheet).chain(cells::cpu_warning(sheet)) {
+        let updated = cells::updated(sheet).map(|time| self.updated = self.updated.max(time));
+        for warning in [cells::runs_warning(sheet), updated.err(), cells::cpu_warning(sheet)]
+            .into_iter()
+            .flatten()
+        {
             self.warnings.note(|| warning);
         }
-        self.updated = self.updated.max(cells::time(sheet.cell(Column::Updated)));
         let rows = self.table.workloads.entry(workload.into());
         rows.or_insert_with(|| Vec::with_capacity(1)).push(row);
         Ok(())
