@@ -63,7 +63,7 @@ impl Server {
             );
         }
         let admin = listener::serve_admin(admin, admin::router(Arc::clone(&live)));
-        tasks.spawn(admin.map(|_| "the admin listener"));
+        let mut admin = tokio::spawn(admin);
 
         let (control, evictions) = (Control::new(), live.metrics.state.evicted_connections.clone());
         let mut webhook = tokio::spawn(listener::serve_webhook(
@@ -77,6 +77,7 @@ impl Server {
 
         let stop = tokio::select! {
             ended = &mut webhook => return ended?.context("the webhook listener failed"),
+            ended = &mut admin => return ended?.context("the admin listener failed"),
             Some(ended) = tasks.join_next() => bail!("{} stopped", ended.unwrap_or("a task")),
             stop = signals.next() => stop,
         };
