@@ -78,20 +78,14 @@ pub fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<P
 }
 
 pub fn from_conda(tool: &str, packages: &[&str], prefix: &Path) -> Result<()> {
-    let output = Command::new(tool)
-        .args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ])
-        .arg(prefix)
-        .args(packages)
-        .output()
-        .context("cannot run it")?;
+    let flags = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+    run_installer(Command::new(tool).arg("create").args(flags).arg(prefix).args(packages))
+}
+
+/// The error is the installer's own message.
+pub fn run_installer(command: &mut Command) -> Result<()> {
+    let output =
+        command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(())
 }

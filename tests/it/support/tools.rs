@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::binaries::{cached, from_conda};
+use super::binaries::{cached, from_conda, run_installer};
 
 pub fn helm() -> Command {
     find("helm", ["micromamba", "mamba", "conda"], |tool, into| {
@@ -47,20 +47,14 @@ fn find<const N: usize>(
 
 /// With package lists of its own, so that it needs no root and starts no service.
 fn from_debian(package: &str, prefix: &Path) -> Result<()> {
-    let run = |command: &mut Command| {
-        let output =
-            command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(())
-    };
     let [state, download] = [tempfile::tempdir()?, tempfile::tempdir()?];
     fs::create_dir(state.path().join("partial"))?;
     let options = ["Dir::State::Lists", "Dir::Cache"]
         .map(|key| format!("-o{key}={}", state.path().display()));
     for action in [&["update"][..], &["download", package]] {
-        run(Command::new("apt-get").current_dir(&download).args(&options).args(action))?;
+        run_installer(Command::new("apt-get").current_dir(&download).args(&options).args(action))?;
     }
     let archive = fs::read_dir(&download)?.next().context("nothing was downloaded")??.path();
-    run(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(prefix))?;
+    run_installer(Command::new("dpkg-deb").arg("--extract").arg(archive).arg(prefix))?;
     Ok(fs::rename(prefix.join("usr/bin"), prefix.join("bin"))?)
 }
