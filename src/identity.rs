@@ -15,16 +15,40 @@ const GENERATED_LENGTH: usize = 5;
 const CRON_JOB_DIGITS: usize = 8;
 const CRON_WORKFLOW_DIGITS: usize = 10;
 
+/// What a pod is a run of.
+#[derive(Clone, Copy, Debug)]
+pub enum Origin<'a> {
+    Job(&'a str),
+    Workflow { name: &'a str, pod: &'a str },
+}
+
+impl<'a> Origin<'a> {
+    /// Most specific first.
+    fn workloads(self) -> Vec<Cow<'a, str>> {
+        match self {
+            Self::Job(name) => shortenings(name, CRON_JOB_DIGITS).map(Cow::from).collect(),
+            Self::Workflow { name, pod } => of_argo_pod(name, pod),
+        }
+    }
+
+    /// The one of its names that later runs will be looked up by too: the shortest that still tells
+    /// a workflow's templates apart.
+    pub fn lasting_workload(self) -> Option<Cow<'a, str>> {
+        self.workloads().into_iter().max_by_key(|name| name.contains('/'))
+    }
+}
+
 /// The names to try, most specific first. Empty for a pod that has no identity.
 pub fn workloads<'a>(pod: &'a Pod<'_>) -> Vec<Cow<'a, str>> {
     let explicit = [pod.label(names::WORKLOAD), pod.annotation(names::WORKLOAD)];
     let explicit = explicit.into_iter().flatten().map(str::trim);
     let mut found: Vec<_> = explicit.filter(|name| !name.is_empty()).map(Cow::from).collect();
-    if let Some(job) = pod.owners().iter().find(|owner| owner.is_job()) {
-        found.extend(shortenings(&job.name, CRON_JOB_DIGITS).map(Cow::from));
-    } else if let Some(workflow) = pod.owners().iter().find(|owner| owner.is_workflow()) {
-        found.extend(of_argo_pod(&workflow.name, pod.name().unwrap_or_default()));
-    }
+    let job = pod.owners().iter().find(|owner| owner.is_job()).map(|job| Origin::Job(&job.name));
+    let origin = job.or_else(|| {
+        let workflow = pod.owners().iter().find(|owner| owner.is_workflow())?;
+        Some(Origin::Workflow { name: &workflow.name, pod: pod.name().unwrap_or_default() })
+    });
+    found.extend(origin.map(Origin::workloads).unwrap_or_default());
     found.dedup();
     found
 }
@@ -113,6 +137,21 @@ mod tests {
         ] {
             let metadata = owned("argoproj.io/v1alpha1", "Workflow", workflow, pod);
             assert_eq!(names_of(&metadata), expected, "{pod}");
+        }
+    }
+
+    #[test]
+    fn the_lasting_name_has_no_suffix_and_keeps_the_template() {
+        let step = |name, pod| Origin::Workflow { name, pod };
+        for (origin, expected) in [
+            (Origin::Job("migrate"), Some("migrate")),
+            (Origin::Job("rollup-29453760"), Some("rollup")),
+            (Origin::Job("sync-https-29453760"), Some("sync-https")),
+            (step("etl-1767225600-x7k2p", "etl-1767225600-x7k2p-load-1"), Some("etl/load")),
+            (step("etl-x7k2p", "etl-x7k2p"), Some("etl")),
+            (step("etl", "etl-1340600742-agent"), None),
+        ] {
+            assert_eq!(origin.lasting_workload().as_deref(), expected, "{origin:?}");
         }
     }
 
