@@ -4,10 +4,12 @@ mod check;
 mod config;
 mod preview;
 mod serve;
+mod usage;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 
 use crate::diagnostic::Diagnostic;
@@ -34,6 +36,9 @@ enum Command {
         after_help = "Example:\n  jobpack check --policies policies --usage usage.csv --strict"
     )]
     Check(check::Args),
+    /// Write a usage table
+    #[command(subcommand)]
+    Usage(usage::Command),
     /// Print the JSON Schema of a policy, for editors
     #[command(after_help = "Example:\n  jobpack schema > policy.schema.json")]
     Schema,
@@ -52,6 +57,7 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => args.run(),
         Command::Preview(args) => args.run(),
         Command::Check(args) => args.run(),
+        Command::Usage(command) => command.run(),
         Command::Schema => print_schema(),
     };
     match verdict {
@@ -71,6 +77,15 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 fn print_schema() -> anyhow::Result<Verdict> {
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&policy::json_schema())?)?;
     Ok(Verdict::Fine)
+}
+
+fn single_threaded_runtime() -> anyhow::Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the runtime")
+}
+
+fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
 }
 
 /// Ends the process with the status of a wrong call.

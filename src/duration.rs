@@ -1,8 +1,8 @@
-//! Lengths of time as people write them in flags.
+//! Times and lengths of time as people write them.
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 /// Reads `500ms`, `10s`, `1h30m` or `90d`.
 pub fn parse(text: &str) -> Result<Duration, &'static str> {
@@ -12,6 +12,11 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
     };
     let zero = (text == "0").then_some(Duration::ZERO);
     zero.or_else(read).ok_or("write a number and a unit, such as 10s, 5m, 12h or 90d")
+}
+
+/// A date, or a time that has no zone, is in UTC.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok())
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::usage::{LoadedTable, UsageTable};
 const DEFAULT_POLICY: &str = include_str!("../policies/jobs.yaml");
 const MAX_POLICY_MIB: u64 = 1;
 /// Room for a million rows in UTF-16.
-const MAX_TABLE_MIB: u64 = 512;
+pub const MAX_TABLE_MIB: u64 = 512;
 
 #[derive(Debug, Default)]
 pub struct Hashed<T> {

@@ -8,8 +8,9 @@
 //! review or manifest ─► pod ──┘
 //! ```
 //!
-//! Only `cli`, `server`, `cluster`, `certs::keeper`, `inputs` and `source` do I/O. The rest is pure,
-//! so `serve`, `preview`, the tests and the benchmarks all get their answers from the same code.
+//! Only `cli`, `server`, `cluster`, `certs::keeper`, `history`, `store`, `inputs` and `source` do I/O.
+//! The rest is pure, so `serve`, `preview`, the tests and the benchmarks all get their answers from
+//! the same code.
 //!
 //! ```
 //! use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
@@ -33,6 +34,7 @@ mod diagnostic;
 mod duration;
 mod engine;
 mod facts;
+mod history;
 mod identity;
 mod inputs;
 mod manifest;
@@ -42,6 +44,7 @@ mod policy;
 mod quantity;
 pub mod server;
 mod source;
+mod store;
 mod usage;
 mod yaml;
 

@@ -48,6 +48,26 @@ impl Resource {
         in_binary_units.then(|| quantity.binary()).flatten().unwrap_or_else(|| quantity.decimal())
     }
 
+    /// Spells an amount so that `parse_amount` takes it for what it is: many CPUs are in millicores.
+    pub fn format_amount(self, amount: Quantity) -> String {
+        match self {
+            Self::Cpu if amount >= Quantity::from_units(20) => format!("{}m", amount.0),
+            _ => self.format(amount),
+        }
+    }
+
+    /// Measured cores to the nearest millicore, or bytes up to the next mebibyte. Never zero.
+    pub fn rounded(self, units: f64) -> Quantity {
+        /// Keeps 100Mi and 15% from becoming 116Mi.
+        const FLOAT_NOISE: f64 = 1e-6;
+        let mebibyte = Quantity::from_units(1 << 20);
+        let (steps, step) = match self {
+            Self::Cpu => ((units * 1000.0).round(), self.step()),
+            Self::Memory => ((units / mebibyte.units() - FLOAT_NOISE).ceil(), mebibyte),
+        };
+        Quantity((steps as u64).clamp(1, u64::MAX / step.0) * step.0)
+    }
+
     /// Reads an amount that a person wrote for a request, and refuses one whose unit is
     /// almost surely a slip.
     pub fn parse_amount(self, text: &str) -> Result<Quantity, BadAmount> {
@@ -145,6 +165,11 @@ impl Quantity {
     /// In thousandths.
     pub fn as_f64(self) -> f64 {
         self.0 as f64
+    }
+
+    /// In cores or bytes.
+    pub fn units(self) -> f64 {
+        self.as_f64() / 1000.0
     }
 
     pub fn round_up_to(self, step: Self) -> Self {

@@ -32,13 +32,20 @@ impl Source {
     pub(crate) fn read(path: &Path, max_mib: u64) -> Result<Arc<Self>, Diagnostic> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
-        let bytes = if is_stdin {
-            read_unzipped(io::stdin().lock(), max_mib)
-        } else {
-            File::open(path).and_then(|file| read_unzipped(file, max_mib))
-        };
-        let bytes =
-            bytes.map_err(|error| Diagnostic::error(format!("cannot read {name}: {error}")))?;
+        if is_stdin {
+            return Self::decode(name, io::stdin().lock(), max_mib);
+        }
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+        Self::decode(name, file, max_mib)
+    }
+
+    /// The same, from any bytes.
+    pub(crate) fn decode(
+        name: String,
+        bytes: impl Read,
+        max_mib: u64,
+    ) -> Result<Arc<Self>, Diagnostic> {
+        let bytes = read_unzipped(bytes, max_mib).map_err(|error| unreadable(&name, &error))?;
         let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
         if text.contains('\0') {
             return Err(Diagnostic::error(format!("{name} is not a text file"))
@@ -52,6 +59,10 @@ impl Source {
         let end = self.text.floor_char_boundary(span.end).max(start);
         Site { source: Arc::clone(self), span: start..end }
     }
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot read {name}: {error}"))
 }
 
 fn read_unzipped(reader: impl Read, max_mib: u64) -> io::Result<Vec<u8>> {

@@ -1,6 +1,10 @@
 //! The usage table: the request that each container of each workload should have.
 
 mod cells;
+pub(crate) mod document;
+pub(crate) mod import;
+pub(crate) mod measure;
+pub(crate) mod merge;
 mod read;
 mod sheet;
 

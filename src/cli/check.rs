@@ -1,6 +1,6 @@
 //! `jobpack check`.
 
-use super::{Verdict, config, say, tell};
+use super::{Verdict, config, count, say, tell};
 use crate::policy::lint;
 use crate::usage::LoadedTable;
 
@@ -44,8 +44,4 @@ impl Args {
         say(format_args!("{valid} valid, {warnings}"));
         Ok(if strict && !findings.is_empty() { Verdict::Findings } else { Verdict::Fine })
     }
-}
-
-fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
 }

@@ -17,10 +17,16 @@ pub struct Args {
     /// The usage table, as CSV
     #[arg(long, value_name = "FILE", env = "JOBPACK_USAGE")]
     pub usage: Option<PathBuf>,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct ClusterArgs {
     /// jobpack's own namespace, whose pods are never changed
     #[arg(long, env = "JOBPACK_NAMESPACE", default_value = "jobpack-system", value_parser = namespace)]
     pub namespace: String,
-    /// Have `serve` and `preview` read namespaces, LimitRanges and quotas from this cluster
+    /// The cluster whose namespaces, LimitRanges and quotas `serve` and `preview` read, or that holds --configmap
     #[arg(long, value_name = "FILE", env = "JOBPACK_KUBECONFIG")]
     kubeconfig: Option<PathBuf>,
     /// The context to use; by itself, one of kubectl's own configuration
@@ -42,18 +48,23 @@ impl Args {
         Ok(self.usage.as_deref().map(inputs::usage).transpose()?.unwrap_or_default().value)
     }
 
+    pub fn claim_stdin(&self, other_inputs: &[PathBuf]) {
+        claim_stdin(self.policies.iter().chain(&self.usage).chain(other_inputs));
+    }
+}
+
+impl ClusterArgs {
     /// `KUBECONFIG` and `~/.kube/config` alone name no cluster: they often lead to production.
-    pub fn named_cluster(&self) -> Option<cluster::Address> {
+    pub fn named(&self) -> Option<cluster::Address> {
         let (file, context) = (self.kubeconfig.clone(), self.context.clone());
         (file.is_some() || context.is_some())
             .then_some(cluster::Address::Kubeconfig { file, context })
     }
+}
 
-    /// Ends the process if standard input is named twice, since the second read would be empty.
-    pub fn claim_stdin(&self, other_inputs: &[PathBuf]) {
-        let inputs = self.policies.iter().chain(&self.usage).chain(other_inputs);
-        if inputs.filter(|path| *path == Path::new("-")).count() > 1 {
-            super::wrong_call("`-` can stand for only one input; name a file for the others");
-        }
+/// Ends the process if standard input is named twice, since the second read would be empty.
+pub fn claim_stdin<'a>(inputs: impl Iterator<Item = &'a PathBuf>) {
+    if inputs.filter(|path| *path == Path::new("-")).count() > 1 {
+        super::wrong_call("`-` can stand for only one input; name a file for the others");
     }
 }

@@ -73,10 +73,10 @@ impl Args {
         // The server goes on without a bad row, so the preview does too.
         usage.diagnostics.into_iter().for_each(|finding| tell(&finding.into_warning()));
 
-        let gatherer = Gatherer::new(config.named_cluster())?;
+        let gatherer = Gatherer::new(config.cluster.named())?;
         let default_namespace = default_namespace.or_else(|| gatherer.default_namespace());
         let mut run = Run {
-            snapshot: Snapshot::new(policies, usage.table, &config.namespace),
+            snapshot: Snapshot::new(policies, usage.table, &config.cluster.namespace),
             gatherer,
             printer: Printer::new(output),
             verdict: Verdict::Fine,

@@ -82,16 +82,20 @@ impl Args {
             certificate,
             config,
         } = self;
-        let cluster = match config.named_cluster().or_else(cluster::Address::own) {
+        let cluster = match config.cluster.named().or_else(cluster::Address::own) {
             Some(address) if !no_cluster => Some(address.client().await?),
             _ => None,
         };
-        let origin = certificate.origin(&config.namespace, cluster.as_ref());
+        let origin = certificate.origin(&config.cluster.namespace, cluster.as_ref());
 
         let log = logging::start(log_format, log_level);
         let metrics = Metrics::new(log.dropped.clone())?;
-        let live =
-            Arc::new(Live::new(policies, config.usage.is_some(), &config.namespace, metrics));
+        let live = Arc::new(Live::new(
+            policies,
+            config.usage.is_some(),
+            &config.cluster.namespace,
+            metrics,
+        ));
         let mut watched = vec![policy_files];
         watched.extend(config.usage.map(|path| Watched::load_table(path, &live)));
         live.log_warnings();

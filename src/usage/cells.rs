@@ -1,10 +1,47 @@
-//! What each cell of a usage row may hold.
+//! The columns of a usage table, and what each cell may hold.
 
 use super::ANY;
-use super::sheet::{Column, Sheet};
+use super::sheet::{self, Layout};
 use crate::diagnostic::Diagnostic;
-use crate::names;
 use crate::quantity::{Quantity, Resource};
+use crate::{duration, names};
+
+pub type Sheet<'a> = sheet::Sheet<'a, Column>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Column {
+    Namespace,
+    Workload,
+    Container,
+    Cpu,
+    Memory,
+    Runs,
+    Updated,
+}
+
+impl Layout for Column {
+    const NAMES: &[&str] =
+        &["namespace", "workload", "container", "cpu", "memory", "runs", "updated"];
+    const REQUIRED: usize = 4;
+    const NO_HEADER: &str = "the usage table has no header";
+    const HEADER_CURE: &str =
+        "start the table with the line `namespace,workload,container,cpu,memory`";
+
+    fn index(self) -> usize {
+        self as usize
+    }
+}
+
+/// Extra columns are ignored, which is wrong for one that was meant to be `memory`.
+pub fn header_warning(sheet: &Sheet<'_>) -> Option<Diagnostic> {
+    let (_, lookalike) =
+        sheet.extra_columns().find(|(_, name)| name.to_lowercase().starts_with("mem"))?;
+    (!sheet.has(Column::Memory)).then(|| {
+        Diagnostic::warning(format!("the column `{lookalike}` is ignored"))
+            .at(sheet.header_site())
+            .cure("to size memory, name it `memory` and give each amount its unit")
+    })
+}
 
 /// A namespace or container name, or `*`.
 pub fn name<'a>(sheet: &'a Sheet<'_>, column: Column) -> Result<&'a str, Diagnostic> {
@@ -43,6 +80,18 @@ pub fn amount(sheet: &Sheet<'_>, resource: Resource) -> Result<Option<Quantity>,
     if cell.is_empty() {
         return Ok(None);
     }
+    let amount = resource.parse_amount(&plain_number(sheet, column, cell)?);
+    amount
+        .map(Some)
+        .map_err(|bad| Diagnostic::error(bad.problem).at(sheet.cell_site(column)).cure(bad.cure))
+}
+
+/// A number and its unit, from that column, without a spreadsheet's local separators.
+pub fn plain_number<C: Layout>(
+    sheet: &sheet::Sheet<'_, C>,
+    column: C,
+    cell: &str,
+) -> Result<String, Diagnostic> {
     let (number, unit) = cell.split_at(cell.find(char::is_alphabetic).unwrap_or(cell.len()));
     let is_plain_decimal = sheet.has_decimal_points() && number.contains('.');
     let number = match thousands_groups(number.trim_end()) {
@@ -59,10 +108,7 @@ pub fn amount(sheet: &Sheet<'_>, resource: Resource) -> Result<Option<Quantity>,
         }
         _ => number.trim_end().replace(',', "."),
     };
-    let amount = resource.parse_amount(&(number + unit));
-    amount
-        .map(Some)
-        .map_err(|bad| Diagnostic::error(bad.problem).at(sheet.cell_site(column)).cure(bad.cure))
+    Ok(number + unit)
 }
 
 /// The groups of a number that can be read as having thousands separators, all of one kind.
@@ -95,15 +141,14 @@ pub fn runs_warning(sheet: &Sheet<'_>) -> Option<Diagnostic> {
     (!cell.is_empty() && !is_count(cell)).then(|| ignored(sheet, Column::Runs, "a whole number"))
 }
 
-/// A time with no zone is in UTC. The error is a warning, as for `runs`.
+/// The error is a warning, as for `runs`.
 pub fn updated(sheet: &Sheet<'_>) -> Result<Option<jiff::Timestamp>, Diagnostic> {
     let cell = sheet.cell(Column::Updated);
     if cell.is_empty() {
         return Ok(None);
     }
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(cell.parse().ok()?).ok();
-    let time = cell.parse().ok().or_else(in_utc);
-    time.map(Some)
+    duration::parse_time(cell)
+        .map(Some)
         .ok_or_else(|| ignored(sheet, Column::Updated, "a time such as 2026-12-20T00:00:00Z"))
 }
 

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::sheet::{Column, Sheet, line_site};
+use super::cells::{Column, Sheet};
+use super::sheet::line_site;
 use super::{LoadedTable, Row, UsageTable, cells};
 use crate::diagnostic::Diagnostic;
 use crate::quantity::Resource;
 use crate::source::Source;
 
-const MAX_ROWS: usize = 1_000_000;
+pub const MAX_ROWS: usize = 1_000_000;
 /// Of errors and of warnings each: a table in the wrong unit would give one for every row.
 const MAX_LISTED: usize = 100;
 
@@ -22,7 +23,7 @@ impl UsageTable {
     pub fn parse(source: &Arc<Source>) -> Result<LoadedTable, Diagnostic> {
         let mut sheet = Sheet::open(source)?;
         let mut builder = Builder::default();
-        if let Some(warning) = sheet.header_warning() {
+        if let Some(warning) = cells::header_warning(&sheet) {
             builder.warnings.note(|| warning);
         }
         let mut seen = 0;

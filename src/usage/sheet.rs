@@ -1,6 +1,7 @@
 //! Finds the header and the records in CSV as spreadsheets save it.
 
 use std::io::{Cursor, SeekFrom};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use csv::{Position, Reader, ReaderBuilder, StringRecord};
@@ -12,27 +13,20 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and notes may stand above the header.
 const MAX_PREAMBLE_LINES: usize = 100;
 const MAX_HEADER_BYTES: usize = 64 << 10;
-const HEADER_CURE: &str = "start the table with the line `namespace,workload,container,cpu,memory`";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
-    Namespace,
-    Workload,
-    Container,
-    Cpu,
-    Memory,
-    Runs,
-    Updated,
-}
+/// The columns of one kind of file.
+pub trait Layout: Copy {
+    /// Matched in any case. The required ones come first.
+    const NAMES: &[&str];
+    const REQUIRED: usize;
+    const NO_HEADER: &str;
+    const HEADER_CURE: &str;
 
-impl Column {
-    const NAMES: [&str; 7] =
-        ["namespace", "workload", "container", "cpu", "memory", "runs", "updated"];
-    /// The columns up to `cpu` must be there.
-    const REQUIRED: usize = 4;
+    /// Its place in `NAMES`.
+    fn index(self) -> usize;
 
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
+    fn name(self) -> &'static str {
+        Self::NAMES[self.index()]
     }
 }
 
@@ -42,6 +36,10 @@ fn clean(cell: &str) -> &str {
     let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let unquoted = cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"'));
     unquoted.map_or(cell, str::trim)
+}
+
+fn as_comment(text: &str) -> Option<&str> {
+    text.lines().next().map(str::trim).filter(|line| line.starts_with("# "))
 }
 
 fn reader(text: &str, separator: u8) -> Reader<Cursor<&str>> {
@@ -64,12 +62,12 @@ impl Header {
         cells.filter(move |(_, cell)| clean(cell).eq_ignore_ascii_case(name)).map(|(at, _)| at)
     }
 
-    fn missing(&self) -> Vec<&'static str> {
-        let required = Column::NAMES.into_iter().take(Column::REQUIRED);
+    fn missing<C: Layout>(&self) -> Vec<&'static str> {
+        let required = C::NAMES[..C::REQUIRED].iter().copied();
         required.filter(|name| self.positions(name).next().is_none()).collect()
     }
 
-    fn find(source: &Arc<Source>) -> Result<Self, Diagnostic> {
+    fn find<C: Layout>(source: &Arc<Source>) -> Result<Self, Diagnostic> {
         let mut nearest: Option<Self> = None;
         let mut start = 0;
         for line in source.text.split_inclusive('\n').take(MAX_PREAMBLE_LINES) {
@@ -82,8 +80,8 @@ impl Header {
                 let first = start + ahead.len() - ahead.trim_start_matches('\n').len();
                 let line = source.site(first..start + reader.position().byte() as usize);
                 let header = Self { separator, cells, line };
-                let to_beat = nearest.as_ref().map_or(Column::REQUIRED, |n| n.missing().len());
-                match header.missing().len() {
+                let to_beat = nearest.as_ref().map_or(C::REQUIRED, |n| n.missing::<C>().len());
+                match header.missing::<C>().len() {
                     0 => return Ok(header),
                     missing if missing < to_beat => nearest = Some(header),
                     _ => {}
@@ -93,29 +91,32 @@ impl Header {
         }
         let error = match nearest {
             Some(header) => {
-                let missing = header.missing().join("`, `");
+                let missing = header.missing::<C>().join("`, `");
                 Diagnostic::error(format!("the header lacks `{missing}`")).at(header.line)
             }
-            None => Diagnostic::error("the usage table has no header").at(source.site(0..0)),
+            None => Diagnostic::error(C::NO_HEADER).at(source.site(0..0)),
         };
-        Err(error.cure(HEADER_CURE))
+        Err(error.cure(C::HEADER_CURE))
     }
 }
 
 /// A cursor over the records below the header.
-pub struct Sheet<'a> {
+pub struct Sheet<'a, C> {
     source: &'a Arc<Source>,
     reader: Reader<Cursor<&'a str>>,
     header: Header,
-    positions: [Option<usize>; Column::NAMES.len()],
+    positions: Vec<Option<usize>>,
     record: StringRecord,
     offset: usize,
+    /// The comment lines that the last move passed over.
+    comments: Vec<&'a str>,
+    layout: PhantomData<C>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a, C: Layout> Sheet<'a, C> {
     pub fn open(source: &'a Arc<Source>) -> Result<Self, Diagnostic> {
-        let header = Header::find(source)?;
-        if let Some(name) = Column::NAMES.iter().find(|name| header.positions(name).count() > 1) {
+        let header = Header::find::<C>(source)?;
+        if let Some(name) = C::NAMES.iter().find(|name| header.positions(name).count() > 1) {
             return Err(Diagnostic::error(format!("the header has `{name}` twice"))
                 .at(header.line)
                 .cure("rename or remove one of the two columns"));
@@ -123,10 +124,12 @@ impl<'a> Sheet<'a> {
         let mut sheet = Self {
             source,
             reader: reader(&source.text, header.separator),
-            positions: Column::NAMES.map(|name| header.positions(name).next()),
+            positions: C::NAMES.iter().map(|name| header.positions(name).next()).collect(),
             header,
             record: StringRecord::new(),
             offset: 0,
+            comments: Vec::new(),
+            layout: PhantomData,
         };
         sheet.resume_at(sheet.header.line.span.end)?;
         Ok(sheet)
@@ -134,6 +137,7 @@ impl<'a> Sheet<'a> {
 
     /// Moves to the next record that holds data. An error costs that record only.
     pub fn advance(&mut self) -> Option<Result<(), Diagnostic>> {
+        self.comments.clear();
         loop {
             let start = self.reader.position().byte() as usize;
             let more = self.reader.read_record(&mut self.record);
@@ -145,7 +149,9 @@ impl<'a> Sheet<'a> {
                 Ok(false) => return None,
                 Err(error) => return Some(Err(self.error(error.to_string()))),
             }
-            let is_comment = raw.trim_start().starts_with("# ");
+            let comment = as_comment(raw);
+            let is_comment = comment.is_some();
+            self.comments.extend(comment);
             if self.swallowed_next_line(raw) {
                 let resumed = self.resume_at(self.row_site().span.end);
                 if is_comment && resumed.is_ok() {
@@ -178,7 +184,8 @@ impl<'a> Sheet<'a> {
     }
 
     fn repeats_header(&self) -> bool {
-        [Column::Workload, Column::Cpu].iter().all(|c| self.cell(*c).eq_ignore_ascii_case(c.name()))
+        (0..C::REQUIRED)
+            .all(|index| self.cell_at(self.positions[index]).eq_ignore_ascii_case(C::NAMES[index]))
     }
 
     fn resume_at(&mut self, offset: usize) -> Result<(), Diagnostic> {
@@ -193,15 +200,27 @@ impl<'a> Sheet<'a> {
         self.header.separator == b','
     }
 
-    /// Extra columns are ignored, which is wrong for one that was meant to be `memory`.
-    pub fn header_warning(&self) -> Option<Diagnostic> {
-        let mut cells = self.header.cells.iter().map(clean);
-        let lookalike = cells.find(|cell| cell.to_lowercase().starts_with("mem"))?;
-        self.positions[Column::Memory as usize].is_none().then(|| {
-            Diagnostic::warning(format!("the column `{lookalike}` is ignored"))
-                .at(self.header.line.clone())
-                .cure("to size memory, name it `memory` and give each amount its unit")
-        })
+    pub fn has(&self, column: C) -> bool {
+        self.positions[column.index()].is_some()
+    }
+
+    pub fn header_site(&self) -> Site {
+        self.header.line.clone()
+    }
+
+    /// The place and the name of each column that the layout does not know.
+    pub fn extra_columns(&self) -> impl Iterator<Item = (usize, &str)> {
+        let names = self.header.cells.iter().map(clean).enumerate();
+        names.filter(|(at, _)| !self.positions.contains(&Some(*at)))
+    }
+
+    pub fn comments_above_header(&self) -> impl Iterator<Item = &'a str> {
+        self.source.text[..self.header.line.span.start].lines().filter_map(as_comment)
+    }
+
+    /// Those between the previous record and this one, or the end.
+    pub fn comments(&self) -> &[&'a str] {
+        &self.comments
     }
 
     pub fn offset(&self) -> usize {
@@ -209,9 +228,12 @@ impl<'a> Sheet<'a> {
     }
 
     /// Empty when the table or the record lacks the column.
-    pub fn cell(&self, column: Column) -> &str {
-        let cell = self.positions[column as usize].and_then(|at| self.record.get(at));
-        cell.map_or("", clean)
+    pub fn cell(&self, column: C) -> &str {
+        self.cell_at(self.positions[column.index()])
+    }
+
+    pub fn cell_at(&self, position: Option<usize>) -> &str {
+        position.and_then(|at| self.record.get(at)).map_or("", clean)
     }
 
     pub fn row_site(&self) -> Site {
@@ -219,9 +241,9 @@ impl<'a> Sheet<'a> {
     }
 
     /// The cell's text within its line, or the whole line for a cell that has none.
-    pub fn cell_site(&self, column: Column) -> Site {
+    pub fn cell_site(&self, column: C) -> Site {
         let row = self.row_site();
-        let before = self.record.iter().take(self.positions[column as usize].unwrap_or(0));
+        let before = self.record.iter().take(self.positions[column.index()].unwrap_or(0));
         let from = row.span.start + before.map(|cell| cell.len() + 1).sum::<usize>();
         let cell = self.cell(column);
         match self.source.text.get(from..row.span.end).and_then(|rest| rest.find(cell)) {

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use anyhow::Context;
 use tokio::runtime::Runtime;
 
 use crate::diagnostic::Diagnostic;
@@ -27,8 +26,7 @@ pub fn kind_of(manifest: &Manifest) -> Option<Kind> {
 impl Gatherer {
     pub fn new(address: Option<cluster::Address>) -> anyhow::Result<Self> {
         let Some(address) = address else { return Ok(Self::default()) };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.context("cannot start the runtime")?;
+        let runtime = crate::cli::single_threaded_runtime()?;
         let client = runtime.block_on(address.client())?;
         Ok(Self { cluster: Some((client, runtime)), ..Self::default() })
     }

@@ -1,0 +1,34 @@
+//! `jobpack usage`.
+
+mod build;
+mod connection;
+mod destination;
+mod import;
+mod progress;
+mod summary;
+
+use super::Verdict;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Measure each workload's runs in Prometheus
+    #[command(
+        after_help = "Example:\n  jobpack usage build --prometheus http://localhost:9090 --output usage.csv"
+    )]
+    Build(Box<build::Args>),
+    /// Take over the recommendations of KRR or of VerticalPodAutoscalers
+    #[command(
+        after_help = "Example:\n  kubectl get vpa -A -o json | jobpack usage import - --output usage.csv"
+    )]
+    Import(import::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        let runtime = super::single_threaded_runtime()?;
+        match self {
+            Self::Build(args) => runtime.block_on(args.run()),
+            Self::Import(args) => runtime.block_on(args.run()),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The flags that say where a table goes, and which table it continues.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::cli::{config, tell, wrong_call};
+use crate::cluster::Address;
+use crate::inputs::MAX_TABLE_MIB;
+use crate::names;
+use crate::source::Source;
+use crate::store::{config_map, file};
+use crate::usage::document::Document;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "The table")]
+#[group(id = "destination")]
+pub struct Args {
+    /// Update this file [default: write to standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Update this ConfigMap, in --namespace
+    #[arg(long, value_name = "NAME", conflicts_with = "output", value_parser = config_map_name)]
+    configmap: Option<String>,
+    /// The table's key in that ConfigMap
+    #[arg(long, value_name = "KEY", default_value = "usage.csv", requires = "configmap")]
+    configmap_key: String,
+    /// The table to go on from [default: the one that is being updated]
+    #[arg(long, value_name = "FILE")]
+    pub previous: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: config::ClusterArgs,
+}
+
+fn config_map_name(name: &str) -> Result<String, &'static str> {
+    names::is_dns_subdomain(name).then(|| name.to_owned()).ok_or(names::DNS_NAME_RULE)
+}
+
+enum Place {
+    Stdout,
+    File(PathBuf),
+    ConfigMap(Box<config_map::Entry>),
+}
+
+pub struct Destination {
+    place: Place,
+    /// From `--previous`.
+    named: Option<Document>,
+}
+
+impl Args {
+    /// Finds what would stop the write now, and not after a long read.
+    pub async fn open(self) -> Result<Destination> {
+        let Self { output, configmap, configmap_key, previous, cluster } = self;
+        let place = match (output.filter(|path| path != Path::new("-")), configmap) {
+            (Some(path), _) => {
+                file::probe(&path)
+                    .with_context(|| format!("cannot write to the folder of {}", path.display()))?;
+                Place::File(path)
+            }
+            (None, Some(name)) => {
+                let Some(address) = cluster.named().or_else(Address::own) else {
+                    wrong_call("outside a pod, --configmap needs --kubeconfig or --context")
+                };
+                let entry = config_map::Entry::new(
+                    address.client().await?,
+                    cluster.namespace,
+                    name,
+                    configmap_key,
+                );
+                Place::ConfigMap(Box::new(entry))
+            }
+            (None, None) => Place::Stdout,
+        };
+        let named = previous.map(|path| parse(&Source::read(&path, MAX_TABLE_MIB)?)).transpose()?;
+        let mut destination = Destination { place, named };
+        destination.previous().await?;
+        Ok(destination)
+    }
+}
+
+impl Destination {
+    /// As it is now, so that an edit made during a long read is not undone.
+    pub async fn previous(&mut self) -> Result<Document> {
+        let stored = match &mut self.place {
+            Place::ConfigMap(entry) => Some((entry.read().await?, entry.to_string())),
+            _ => None,
+        };
+        match (&self.named, stored, &self.place) {
+            (Some(named), ..) => Ok(named.clone()),
+            (None, Some((bytes, name)), _) => {
+                parse(&Source::decode(name, &bytes[..], MAX_TABLE_MIB)?)
+            }
+            (None, None, Place::File(path)) if path.exists() && !file::is_stream(path) => {
+                parse(&Source::read(path, MAX_TABLE_MIB)?)
+            }
+            _ => Ok(Document::default()),
+        }
+    }
+
+    /// Returns the place's name.
+    pub async fn write(self, document: &Document) -> Result<String> {
+        let text = document.to_csv()?;
+        match self.place {
+            Place::Stdout => {
+                io::stdout().write_all(&text)?;
+                Ok("standard output".into())
+            }
+            Place::File(path) => {
+                let name = path.display().to_string();
+                file::replace(&path, &text).with_context(|| format!("cannot write {name}"))?;
+                Ok(name)
+            }
+            Place::ConfigMap(mut entry) => entry.write(text).await.map(|()| entry.to_string()),
+        }
+    }
+}
+
+fn parse(source: &Arc<Source>) -> Result<Document> {
+    Document::parse(source).map_err(|errors| {
+        errors.iter().for_each(tell);
+        anyhow!("nothing was written, since that would lose part of {}; mend it, or start anew with `--previous /dev/null`", source.name)
+    })
+}

@@ -1,0 +1,66 @@
+//! `jobpack usage import`.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use super::{destination, summary};
+use crate::cli::{Verdict, config, count, say, tell};
+use crate::inputs::MAX_TABLE_MIB;
+use crate::source::Source;
+use crate::usage::import::Import;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// KRR's CSV, raw CSV or JSON, or VerticalPodAutoscalers as JSON or YAML
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Also take Deployments and the like, whose pods find their row only by the label jobpack.dev/workload
+    #[arg(long)]
+    all_kinds: bool,
+    #[command(flatten)]
+    destination: destination::Args,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<Verdict> {
+        let Self { files, all_kinds, destination } = self;
+        config::claim_stdin(files.iter().chain(&destination.previous));
+        let mut import = Import::new(all_kinds);
+        for file in &files {
+            if let Err(error) =
+                Source::read(file, MAX_TABLE_MIB).and_then(|source| import.read(&source))
+            {
+                tell(&error);
+                return Ok(Verdict::Findings);
+            }
+        }
+        for (kind, number) in &import.other_kinds {
+            let containers = count(*number, "container", "containers");
+            say(format_args!("No row for {containers} of the kind `{kind}`; see --all-kinds."));
+        }
+        if import.without_advice > 0 {
+            say(format_args!(
+                "No row for {} without a recommendation.",
+                count(import.without_advice, "entry", "entries")
+            ));
+        }
+        if import.merged > 0 {
+            say(format_args!(
+                "{} a row with another, which has the higher amounts.",
+                count(import.merged, "entry shares", "entries share")
+            ));
+        }
+        ensure!(
+            !import.records.is_empty(),
+            "there is no recommendation to import, so nothing was written"
+        );
+
+        let mut destination = destination.open().await?;
+        let mut table = destination.previous().await?;
+        let changes = table.merge(import.records, 0.0, None);
+        let place = destination.write(&table).await?;
+        say(summary::written(table.records.len(), &place, &changes));
+        Ok(Verdict::Fine)
+    }
+}

@@ -1,0 +1,186 @@
+//! Measures runs from metrics that arrive slice by slice, in order of time.
+//!
+//! Only the pods of the current slice are held in detail. A run that has ended is one number.
+
+mod counter;
+mod estimate;
+mod pod;
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+
+pub use self::estimate::{Evidence, Rules};
+use self::pod::{Identity, Nameless, Pod};
+use super::document::{Key, Record, Records, Updated, can_be_workload};
+use crate::identity::Origin;
+use crate::names;
+use crate::quantity::Resource;
+
+/// Its time is in Unix seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sample {
+    pub time: f64,
+    pub value: f64,
+}
+
+impl Sample {
+    pub fn is_usable(&self) -> bool {
+        self.value.is_finite() && self.value >= 0.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodName {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// What kube-state-metrics says of a pod.
+#[derive(Clone, Copy, Debug)]
+pub enum Clue<'a> {
+    Owner { kind: &'a str, name: &'a str },
+    Annotation(&'a str),
+    Label(&'a str),
+}
+
+/// What one series says of a container, within one slice.
+#[derive(Clone, Copy, Debug)]
+pub enum Reading<'a> {
+    Cpu {
+        series: u64,
+        id: &'a str,
+        samples: &'a [Sample],
+    },
+    Start {
+        id: &'a str,
+        time: f64,
+    },
+    /// The peak, in bytes.
+    Memory(f64),
+    /// The share of scheduler periods in which it hit its limit.
+    Throttled(f64),
+    /// In cores or bytes.
+    Request(Resource, f64),
+}
+
+#[derive(Debug, Default)]
+pub struct Measurements {
+    pub containers: BTreeMap<Key, Evidence>,
+    pub pods: usize,
+    pub pods_without_owner_series: usize,
+    pub pods_not_batch: usize,
+    pub has_start_times: bool,
+    pub has_requests: bool,
+}
+
+impl Measurements {
+    /// The rows, and when each container that has too few runs for one last ran.
+    pub fn rows(&self, rules: Rules) -> (Records, BTreeMap<Key, Timestamp>) {
+        let (mut rows, mut too_few) = (Records::new(), BTreeMap::new());
+        for (key, evidence) in &self.containers {
+            let day = day_of(evidence.last_seen);
+            if let Some(amounts) = evidence.amounts(rules) {
+                let runs = evidence.measured_runs().to_string();
+                rows.insert(
+                    key.clone(),
+                    Record { amounts, runs, updated: Updated::At(day), ..Record::default() },
+                );
+            } else {
+                too_few.insert(key.clone(), day);
+            }
+        }
+        (rows, too_few)
+    }
+}
+
+/// So that two builds on one day agree.
+fn day_of(unix_seconds: f64) -> Timestamp {
+    const DAY: i64 = 24 * 60 * 60;
+    Timestamp::from_second(unix_seconds as i64 / DAY * DAY).unwrap_or_default()
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    open: HashMap<PodName, Pod>,
+    closed: Measurements,
+}
+
+impl Ledger {
+    /// Takes the pods that ran in the next slice. All others have ended.
+    pub fn begin_slice(&mut self, running: impl IntoIterator<Item = PodName>) {
+        let mut earlier = std::mem::take(&mut self.open);
+        for name in running {
+            self.open
+                .entry(name)
+                .or_insert_with_key(|name| earlier.remove(name).unwrap_or_default());
+        }
+        let mut ended: Vec<_> = earlier.into_iter().collect();
+        ended.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        ended.into_iter().for_each(|(name, pod)| self.close(&name, &pod));
+    }
+
+    pub fn identify(&mut self, name: &PodName, clue: Clue<'_>) {
+        let Some(pod) = self.open.get_mut(name) else { return };
+        let by_owner =
+            |origin: Origin<'_>| origin.lasting_workload().map(|name| Identity::Owner(name.into()));
+        let found = match clue {
+            Clue::Owner { kind: "Job", name: job } => by_owner(Origin::Job(job)),
+            Clue::Owner { kind: "Workflow", name: workflow } => {
+                by_owner(Origin::Workflow { name: workflow, pod: &name.name })
+            }
+            Clue::Owner { .. } => None,
+            Clue::Annotation(text) => Some(Identity::Annotation(text.trim().to_owned())),
+            Clue::Label(text) => Some(Identity::Label(text.trim().to_owned())),
+        };
+        // The webhook tries all of a pod's names, so it finds the row under the next best one.
+        let usable = found.filter(|found| found.workload().is_ok_and(can_be_workload));
+        let found = usable.unwrap_or(Identity::None(Nameless::NotBatch));
+        pod.identity = found.max(std::mem::take(&mut pod.identity));
+    }
+
+    /// The pods of this slice that can have a row, in order.
+    pub fn identified(&self) -> Vec<PodName> {
+        let identified = self.open.iter().filter(|(_, pod)| pod.identity.workload().is_ok());
+        let mut names: Vec<_> = identified.map(|(name, _)| name.clone()).collect();
+        names.sort_unstable();
+        names
+    }
+
+    pub fn note(&mut self, name: &PodName, container: &str, reading: Reading<'_>) {
+        let pod = self.open.get_mut(name).filter(|pod| pod.identity.workload().is_ok());
+        let Some(pod) = pod else { return };
+        if names::is_dns_label(container) && names::is_dns_label(&name.namespace) {
+            self.closed.has_start_times |= matches!(reading, Reading::Start { .. });
+            self.closed.has_requests |= matches!(reading, Reading::Request(..));
+            pod.containers.entry(container.to_owned()).or_default().note(reading);
+        }
+    }
+
+    pub fn finish(mut self) -> Measurements {
+        self.begin_slice([]);
+        self.closed
+    }
+
+    fn close(&mut self, name: &PodName, pod: &Pod) {
+        self.closed.pods += 1;
+        let workload = match pod.identity.workload() {
+            Ok(workload) => workload,
+            Err(Nameless::NoOwnerSeries) => return self.closed.pods_without_owner_series += 1,
+            Err(Nameless::NotBatch) => return self.closed.pods_not_batch += 1,
+        };
+        for (container_name, container) in &pod.containers {
+            for run in container.runs() {
+                let key = Key {
+                    namespace: name.namespace.clone(),
+                    workload: workload.to_owned(),
+                    container: container_name.clone(),
+                };
+                self.closed.containers.entry(key).or_default().add(container, run);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,73 @@
+//! From the runs of one workload's container to the amounts of its row.
+
+use super::pod::{Container, Run};
+use crate::quantity::{Quantity, Resource};
+
+/// A run counts as throttled if it hit its limit in more than this share of scheduler periods.
+const THROTTLED_PERIODS: f64 = 0.25;
+/// A container is flagged if one in this many of its runs was.
+const THROTTLED_ONE_IN: usize = 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// From 0 to 100.
+    pub percentile: f64,
+    /// A share, which is added.
+    pub headroom: f64,
+    pub min_runs: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// Of each run that could be measured.
+    cores: Vec<f64>,
+    pub glimpsed_runs: usize,
+    pub throttled_runs: usize,
+    peak_bytes: Option<f64>,
+    pub last_seen: f64,
+    /// What the latest run asked for, by resource.
+    pub requests: [Option<f64>; 2],
+}
+
+impl Evidence {
+    pub(super) fn add(&mut self, container: &Container, run: Run) {
+        match run.cores {
+            Some(cores) => {
+                self.cores.push(cores);
+                self.throttled_runs += usize::from(container.throttled_share > THROTTLED_PERIODS);
+            }
+            None => self.glimpsed_runs += 1,
+        }
+        self.peak_bytes = self.peak_bytes.into_iter().chain(container.peak_bytes).reduce(f64::max);
+        if run.last_seen >= self.last_seen {
+            (self.last_seen, self.requests) = (run.last_seen, container.requests);
+        }
+    }
+
+    pub fn measured_runs(&self) -> usize {
+        self.cores.len()
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.throttled_runs * THROTTLED_ONE_IN >= self.measured_runs().max(1)
+    }
+
+    /// By resource, or `None` if there are too few runs.
+    pub fn amounts(&self, rules: Rules) -> Option<[Option<Quantity>; 2]> {
+        if self.measured_runs() < rules.min_runs {
+            return None;
+        }
+        let mut cores = self.cores.clone();
+        cores.sort_by(f64::total_cmp);
+        // The nearest rank is a run that happened, and with few runs it is the busiest.
+        let rank = (rules.percentile * cores.len() as f64 / 100.0).ceil() as usize;
+        let cores = *cores.get(rank.saturating_sub(1))?;
+        let with_headroom =
+            |resource: Resource, used: f64| resource.rounded(used * (1.0 + rules.headroom));
+        let bytes = self.peak_bytes.filter(|bytes| *bytes > 0.0);
+        Some([
+            Some(with_headroom(Resource::Cpu, cores)),
+            bytes.map(|bytes| with_headroom(Resource::Memory, bytes)),
+        ])
+    }
+}

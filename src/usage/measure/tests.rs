@@ -1,0 +1,96 @@
+use super::*;
+
+const EXACT: Rules = Rules { percentile: 90.0, headroom: 0.0, min_runs: 1 };
+const JOB: Clue<'_> = Clue::Owner { kind: "Job", name: "rollup-29453760" };
+
+fn pod(name: &str) -> PodName {
+    PodName { namespace: "team".into(), name: name.into() }
+}
+
+fn note_cpu(ledger: &mut Ledger, name: &PodName, series: u64, samples: &[(f64, f64)]) {
+    let samples: Vec<_> = samples.iter().map(|&(time, value)| Sample { time, value }).collect();
+    ledger.note(name, "app", Reading::Cpu { series, id: "", samples: &samples });
+}
+
+fn listing(measurements: &Measurements, rules: Rules) -> Vec<String> {
+    let line = |(key, row): (Key, Record)| {
+        let [cpu, memory] =
+            Resource::ALL.map(|r| row.amounts[r as usize].map_or("-".into(), |q| r.format(q)));
+        format!("{} {cpu} {memory} {}", key.workload, row.runs)
+    };
+    measurements.rows(rules).0.into_iter().map(line).collect()
+}
+
+/// Run number `n` uses `n` tenths of a CPU and `n` times 100Mi.
+fn rising_runs(count: u32, throttled: u32) -> Measurements {
+    let mut ledger = Ledger::default();
+    for number in 1..=count {
+        let (name, n) = (pod(&format!("rollup-{number}")), f64::from(number));
+        ledger.begin_slice([name.clone()]);
+        ledger.identify(&name, JOB);
+        note_cpu(&mut ledger, &name, 0, &[(0.0, 0.0), (15.0, f64::NAN), (30.0, 3.0 * n)]);
+        ledger.note(&name, "app", Reading::Memory(n * f64::from(100 << 20)));
+        ledger.note(&name, "app", Reading::Throttled(if number <= throttled { 0.6 } else { 0.02 }));
+    }
+    ledger.finish()
+}
+
+#[test]
+fn cpu_is_a_percentile_over_runs_and_memory_their_peak() {
+    let twenty = rising_runs(20, 0);
+    assert_eq!(listing(&twenty, EXACT), ["rollup 1800m 2000Mi 20"]);
+    assert_eq!(listing(&twenty, Rules { headroom: 0.15, ..EXACT }), ["rollup 2070m 2300Mi 20"]);
+    assert_eq!(listing(&twenty, Rules { percentile: 50.0, ..EXACT }), ["rollup 1 2000Mi 20"]);
+    assert_eq!(
+        listing(&rising_runs(3, 0), Rules { min_runs: 3, ..EXACT }),
+        ["rollup 300m 300Mi 3"]
+    );
+
+    let (rows, too_few) = rising_runs(2, 0).rows(Rules { min_runs: 3, ..EXACT });
+    assert_eq!((rows.len(), too_few.len()), (0, 1));
+}
+
+#[test]
+fn a_container_is_flagged_if_a_tenth_of_its_runs_were_throttled() {
+    let is_flagged =
+        |throttled| rising_runs(20, throttled).containers.values().all(Evidence::is_throttled);
+    assert_eq!([0, 1, 2].map(is_flagged), [false, false, true]);
+}
+
+#[test]
+fn a_pod_is_one_run_through_slices_restarts_and_scrapers_but_not_through_a_long_gap() {
+    let (mut ledger, name) = (Ledger::default(), pod("etl"));
+    ledger.begin_slice([name.clone()]);
+    ledger.identify(&name, Clue::Owner { kind: "Workflow", name: "etl" });
+    note_cpu(&mut ledger, &name, 1, &[(0.0, 0.0), (30.0, 30.0)]);
+    note_cpu(&mut ledger, &name, 2, &[(10.0, 10.0)]);
+    ledger.begin_slice([name.clone()]);
+    note_cpu(&mut ledger, &name, 1, &[(60.0, 60.0), (300.0, 0.0), (360.0, 120.0)]);
+    note_cpu(&mut ledger, &name, 2, &[(70.0, 70.0), (310.0, 20.0), (370.0, 140.0)]);
+    note_cpu(&mut ledger, &name, 3, &[(3600.0, 0.0), (3630.0, 3.0)]);
+    assert_eq!(listing(&ledger.finish(), EXACT), ["etl 1500m - 2"]);
+}
+
+#[test]
+fn a_pod_is_filed_under_the_first_name_that_the_webhook_would_try_and_a_table_can_hold() {
+    let service = Clue::Owner { kind: "ReplicaSet", name: "web-5f578c99d5" };
+    for (clues, expected) in [
+        (&[JOB][..], "rollup"),
+        (&[Clue::Label("mine"), Clue::Annotation("dag/task"), JOB], "mine"),
+        (&[JOB, Clue::Annotation(" dag/task ")], "dag/task"),
+        (&[JOB, Clue::Annotation("=HYPERLINK(1)")], "rollup"),
+        (&[Clue::Label("mine"), service], "mine"),
+        (&[service], "not batch"),
+        (&[], "no owner series"),
+    ] {
+        let (mut ledger, name) = (Ledger::default(), pod("a"));
+        ledger.begin_slice([name.clone()]);
+        clues.iter().for_each(|clue| ledger.identify(&name, *clue));
+        note_cpu(&mut ledger, &name, 0, &[(0.0, 0.0), (30.0, 30.0)]);
+        let found = ledger.finish();
+        let mut outcomes: Vec<_> = found.containers.keys().map(|key| &*key.workload).collect();
+        outcomes.extend(vec!["not batch"; found.pods_not_batch]);
+        outcomes.extend(vec!["no owner series"; found.pods_without_owner_series]);
+        assert_eq!(outcomes, [expected], "{clues:?}");
+    }
+}
