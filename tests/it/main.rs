@@ -12,3 +12,4 @@ mod properties;
 mod recipes;
 mod serve;
 mod support;
+mod usage;

@@ -1,19 +1,22 @@
-//! What the tests run on: the jobpack binary, and a real control plane.
+//! What the tests run on: the jobpack binary, a real control plane and a real Prometheus.
 
 mod balancer;
 mod binaries;
 pub mod cluster;
 pub mod command;
 pub mod connection;
+pub mod history;
 pub mod installation;
 mod kubelet;
 pub mod pki;
 pub mod pod_stream;
 pub mod process;
+pub mod prometheus;
 pub mod tools;
 pub mod volume;
 pub mod webhook;
 
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -88,6 +91,12 @@ pub fn patched(pod: &Value, answer: &Value) -> Option<Value> {
     json_patch::patch(&mut pod, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
         .unwrap();
     Some(pod)
+}
+
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    [(); N]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|held| held.local_addr().unwrap().port())
 }
 
 #[track_caller]

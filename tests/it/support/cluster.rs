@@ -1,6 +1,5 @@
 //! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
 
-use std::net::TcpListener;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::Engine;
@@ -15,7 +14,7 @@ use super::kubelet::Kubelet;
 use super::pki::{Pki, client_trusting};
 use super::process::{Process, Scratch};
 use super::webhook::Webhook;
-use super::{in_repository, job_pod, list, wait_for, yaml_documents};
+use super::{free_ports, in_repository, job_pod, list, wait_for, yaml_documents};
 
 const TOKEN: &str = "test-admin";
 /// Without the node lifecycle controller, Node objects stay ready with no kubelet to renew them.
@@ -97,12 +96,6 @@ fn launch(name: &str, flags: &[String], scratch: &Scratch) -> Process {
 
 fn as_flags(pairs: &[(&str, &str)]) -> Vec<String> {
     pairs.iter().map(|(flag, value)| format!("--{flag}={value}")).collect()
-}
-
-fn free_ports() -> [u16; 3] {
-    [(); 3]
-        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|held| held.local_addr().unwrap().port())
 }
 
 impl Cluster {

@@ -1,4 +1,4 @@
-//! Gets helm and promtool: from `PATH`, else from a package that is unpacked under `target/`.
+//! Gets helm, Prometheus and promtool: from `PATH`, else from a package unpacked under `target/`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,10 @@ pub fn helm() -> Command {
 /// conda-forge's Prometheus lacks it. Newer Debians give it a package of its own.
 pub fn promtool() -> Command {
     find("promtool", ["promtool", "prometheus"], from_debian)
+}
+
+pub fn prometheus() -> Command {
+    find("prometheus", ["prometheus"], from_debian)
 }
 
 fn find<const N: usize>(
