@@ -18,14 +18,36 @@ policies:
   # Or a ConfigMap of yours, whose keys end in .yaml, .yml or .json.
   existingConfigMap: ""
 
-# With neither, there is no usage table. Edits take effect without a restart.
+# With none of these, there is no usage table. Edits take effect without a restart.
 usage:
   # The table, in UTF-8: --set-file usage.csv=usage.csv
   csv: ""
   # Or a ConfigMap of yours. Until it exists, nothing is sized.
   existingConfigMap: ""
-  # The table's key in that ConfigMap. The table may be gzipped.
+  # Or a volume that every node can mount, for a table that no ConfigMap can hold:
+  # {persistentVolumeClaim: {claimName: jobpack-usage}}
+  volume: {}
+  # The table's key in the ConfigMap, or its file in the volume. The table may be gzipped.
   key: usage.csv
+  # A CronJob that measures the table. It writes to `volume`, or else to <fullname>-measured-usage,
+  # a ConfigMap that is no part of the release.
+  build:
+    enabled: false
+    # Such as http://prometheus-operated.monitoring:9090
+    prometheus: ""
+    schedule: "17 4 * * *"
+    since: 7d
+    # Flags of `jobpack usage build`: [--headroom=25, '--selector=cluster="prod"']
+    extraArgs: []
+    # A flag can hold a secret as $(NAME).
+    extraEnv: []
+    # A Secret to mount at /etc/jobpack/prometheus, for a token, a password or a CA.
+    secretName: ""
+    resources:
+      requests: {cpu: 200m, memory: 128Mi}
+      limits: {memory: 1Gi}
+    podLabels: {}
+    podAnnotations: {}
 
 namespaces:
   # opt-out: every namespace, but for those labelled jobpack.dev/enabled=false.

@@ -58,6 +58,7 @@ fn every_option_lints_and_renders_the_same_each_time() {
         let values = json!({
             "certificates": {"mode": mode, "mounted": {"secretName": "mine"}},
             "hostNetwork": true,
+            "usage": {"build": {"enabled": true, "prometheus": "http://prometheus:9090"}},
             "networkPolicy": {"enabled": true, "webhookFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]},
             "serviceMonitor": on, "prometheusRule": on, "dashboard": on,
         });
@@ -130,6 +131,42 @@ fn policies_and_tables_in_values_arrive_as_they_were_written() {
 }
 
 #[test]
+fn with_a_volume_the_cron_job_writes_the_file_that_the_webhook_reads_and_has_no_rights() {
+    let claim = json!({"claimName": "tables"});
+    let build = json!({
+        "enabled": true, "prometheus": "https://thanos/prod", "secretName": "login",
+        "extraArgs": [r#"--selector=cluster="prod""#],
+    });
+    let objects =
+        render(&json!({"usage": {"volume": {"persistentVolumeClaim": claim}, "build": build}}));
+    let job = &find(&objects, "CronJob", "jobpack-usage")["spec"]["jobTemplate"]["spec"];
+    let (writer, reader) = (&job["template"]["spec"], pod_of(&objects));
+    for (pod, flag) in [(writer, "--output"), (reader, "--usage")] {
+        let (container, is_usage) =
+            (&pod["containers"][0], |item: &&Value| item["name"] == "usage");
+        let folder =
+            list(&container["volumeMounts"]).iter().find(is_usage).unwrap()["mountPath"].as_str();
+        assert!(
+            list(&container["args"])
+                .contains(&json!(format!("{flag}={}/usage.csv", folder.unwrap())))
+        );
+        assert_eq!(
+            list(&pod["volumes"]).iter().find(is_usage).unwrap()["persistentVolumeClaim"],
+            claim
+        );
+    }
+    assert_eq!(list(&writer["containers"][0]["args"]).last(), Some(&build["extraArgs"][0]));
+    assert_eq!(writer["volumes"][1]["secret"]["secretName"], "login");
+    assert_eq!(writer["securityContext"]["fsGroup"], writer["securityContext"]["runAsGroup"]);
+    assert!(
+        !objects.iter().any(|o| o["kind"] == "Role" && o["metadata"]["name"] == "jobpack-usage")
+    );
+
+    // As `helm upgrade --reuse-values` has them, from a release that knew neither.
+    assert_eq!(render(&json!({"usage": {"build": null, "volume": null}})), render(&json!({})));
+}
+
+#[test]
 fn a_list_or_map_that_is_left_blank_is_an_empty_one() {
     fn blanks(defaults: &Value) -> Option<Value> {
         let fields = defaults.as_object().filter(|fields| !fields.is_empty());
@@ -156,6 +193,10 @@ fn values_that_cannot_be_meant_are_refused_by_name() {
         ("policies: {files: {a: x, a.yaml: x}}", "twice"),
         ("certificates: {caLifetime: 720h}", "cannot outlive its CA"),
         ("ports: null", "ports"),
+        ("usage: {build: {enabled: true}}", "set usage.build.prometheus"),
+        ("usage: {build: {prometheus: 'prometheus:9090'}}", "prometheus"),
+        ("usage: {csv: a, build: {enabled: true, prometheus: 'http://a'}}", "take the place of"),
+        ("usage: {existingConfigMap: a, volume: {emptyDir: {medium: ''}}}", "take the place of"),
         (r#"usage: {csv: "n\0a\0"}"#, "usage.csv is gzipped or in UTF-16"),
         (r#"policies: {files: {a: "k\0i\0"}}"#, "policies.files.a is gzipped or in UTF-16"),
     ] {

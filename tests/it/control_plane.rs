@@ -7,4 +7,5 @@ mod certificates;
 mod facts;
 mod install;
 mod scheduling;
+mod usage;
 mod validity;

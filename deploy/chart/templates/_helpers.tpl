@@ -41,6 +41,39 @@ namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 {{- end -}}
 
+{{/* Empty unless the CronJob is on. The values of an earlier release have no `build`. */}}
+{{- define "jobpack.buildsUsage" -}}
+{{ if (.Values.usage.build).enabled }}true{{ end }}
+{{- end -}}
+
+{{/* A CronJob's name has at most 52 characters. */}}
+{{- define "jobpack.usageBuilder" -}}
+{{ include "jobpack.name" . | trunc 46 | trimSuffix "-" }}-usage
+{{- end -}}
+
+{{/* Where the table is, as a volume's source. Empty if there is no table. */}}
+{{- define "jobpack.usageVolume" -}}
+{{- $usage := .Values.usage -}}
+{{- if $usage.volume -}}
+{{ toYaml $usage.volume }}
+{{- else if or $usage.csv $usage.existingConfigMap (include "jobpack.buildsUsage" .) -}}
+configMap:
+  name: {{ default (include "jobpack.usageConfigMap" .) $usage.existingConfigMap | quote }}
+  optional: true
+{{- end -}}
+{{- end -}}
+
+{{/* The CronJob's has another name, so that Helm never takes it for the one it made itself. */}}
+{{- define "jobpack.usageConfigMap" -}}
+{{ include "jobpack.name" . }}{{ if include "jobpack.buildsUsage" . }}-measured{{ end }}-usage
+{{- end -}}
+
+{{- define "jobpack.containerSecurityContext" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end -}}
+
 {{/* A ConfigMap's data and Helm's record of values both hold UTF-8 only. */}}
 {{- define "jobpack.mustBeText" -}}
 {{- if contains "\x00" .content -}}

@@ -9,7 +9,7 @@ requiredDuringSchedulingIgnoredDuringExecution:
         - {key: kubernetes.azure.com/scalesetpriority, operator: NotIn, values: [spot]}
 {{- end -}}
 
-{{- define "jobpack.placement" -}}
+{{- define "jobpack.nodes" -}}
 nodeSelector:
   {{- merge (dict "kubernetes.io/os" "linux") (default (dict) .Values.nodeSelector) | toYaml | nindent 2 }}
 {{- $affinity := deepCopy (default (dict) .Values.affinity) }}
@@ -24,6 +24,10 @@ affinity:
 tolerations:
   {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end -}}
+
+{{- define "jobpack.placement" -}}
+{{ include "jobpack.nodes" . }}
 topologySpreadConstraints:
   {{- with .Values.topologySpreadConstraints }}
   {{- toYaml . | nindent 2 }}

@@ -1,7 +1,7 @@
 {{- $name := include "jobpack.name" . -}}
 {{- $certificates := .Values.certificates -}}
 {{- $selfManaged := eq $certificates.mode "self-managed" -}}
-{{- $hasUsage := or .Values.usage.csv .Values.usage.existingConfigMap -}}
+{{- $usageVolume := include "jobpack.usageVolume" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -49,7 +49,7 @@ spec:
             - --admin-listen=:{{ .Values.ports.admin }}
             - --namespace={{ .Release.Namespace }}
             - --policies=/etc/jobpack/policies
-            {{- if $hasUsage }}
+            {{- if $usageVolume }}
             - --usage=/etc/jobpack/usage/{{ .Values.usage.key }}
             {{- end }}
             {{- if $selfManaged }}
@@ -88,15 +88,13 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- include "jobpack.containerSecurityContext" . | nindent 12 }}
           # Shows a policy's error in `kubectl describe pod`.
           terminationMessagePolicy: FallbackToLogsOnError
           # Whole folders, because the kubelet never updates a subPath.
           volumeMounts:
             - {name: policies, mountPath: /etc/jobpack/policies, readOnly: true}
-            {{- if $hasUsage }}
+            {{- if $usageVolume }}
             - {name: usage, mountPath: /etc/jobpack/usage, readOnly: true}
             {{- end }}
             {{- if not $selfManaged }}
@@ -106,11 +104,9 @@ spec:
         - name: policies
           configMap:
             name: {{ default (printf "%s-policies" $name) .Values.policies.existingConfigMap | quote }}
-        {{- if $hasUsage }}
+        {{- if $usageVolume }}
         - name: usage
-          configMap:
-            name: {{ default (printf "%s-usage" $name) .Values.usage.existingConfigMap | quote }}
-            optional: true
+          {{- $usageVolume | nindent 10 }}
         {{- end }}
         {{- if eq $certificates.mode "cert-manager" }}
         - name: tls

@@ -4,6 +4,8 @@
 //! volumes, and the service account's token. The API server reaches them as in production: through
 //! the Service, by its name, in HTTP/1.1.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -25,7 +27,7 @@ pub const SECRET: &str = "/api/v1/namespaces/jobpack-system/secrets/jobpack-ca";
 pub struct Installation {
     pub balancer: Balancer,
     /// By mount path.
-    volumes: Vec<(String, Volume)>,
+    volumes: BTreeMap<String, Volume>,
     args: Vec<String>,
     pub cluster: Cluster,
 }
@@ -53,8 +55,12 @@ impl Installation {
     pub fn on(cluster: Cluster, values: &Value) -> Self {
         cluster.kubectl(&["apply", "-f", "deploy/manifests/namespace.yaml"], "").text();
         cluster.add_namespaces(&[pod_stream::NAMESPACE]);
-        let mut this =
-            Self { balancer: Balancer::start(), volumes: Vec::new(), args: Vec::new(), cluster };
+        let mut this = Self {
+            balancer: Balancer::start(),
+            volumes: BTreeMap::new(),
+            args: Vec::new(),
+            cluster,
+        };
         this.upgrade(values);
         this
     }
@@ -90,12 +96,9 @@ impl Installation {
         for mount in list(&container["volumeMounts"]) {
             let source = list(&pod["volumes"]).iter().find(|v| v["name"] == mount["name"]).unwrap();
             let files = files_of(&self.cluster, source);
-            let files: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
+            let files: Vec<_> = files.iter().map(|(name, text)| (&**name, text)).collect();
             let path = mount["mountPath"].as_str().unwrap();
-            match self.volumes.iter_mut().find(|(mounted, _)| mounted == path) {
-                Some((_, volume)) => volume.set(&files),
-                None => self.volumes.push((path.to_owned(), Volume::new(&files))),
-            }
+            self.volumes.entry(path.to_owned()).or_insert_with(|| Volume::new(&[])).set(&files);
         }
         let args = list(&container["args"]).iter().map(|arg| arg.as_str().unwrap().to_owned());
         let relocate = |arg: String| {
@@ -145,24 +148,29 @@ impl Installation {
     }
 }
 
-fn files_of(cluster: &Cluster, volume: &Value) -> Vec<(String, String)> {
+fn files_of(cluster: &Cluster, volume: &Value) -> Vec<(String, Vec<u8>)> {
     let get =
         |kind, name| cluster.api.get(&format!("/api/v1/namespaces/{NAMESPACE}/{kind}/{name}"));
-    let (object, read): (_, fn(&Value) -> String) = match volume["secret"]["secretName"].as_str() {
-        Some(name) => (get("secrets", name), decoded),
-        None => (get("configmaps", volume["configMap"]["name"].as_str().unwrap()), |text| {
-            text.as_str().unwrap().to_owned()
-        }),
+    let (object, in_base64) = match volume["secret"]["secretName"].as_str() {
+        Some(name) => (get("secrets", name), "data"),
+        None => (get("configmaps", volume["configMap"]["name"].as_str().unwrap()), "binaryData"),
     };
     let object = if volume["configMap"]["optional"] == true {
         object.unwrap_or_default()
     } else {
         object.unwrap()
     };
-    object["data"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, value)| (name.clone(), read(value)))
-        .collect()
+    let mut files = Vec::new();
+    for field in ["data", "binaryData"] {
+        for (name, value) in object[field].as_object().into_iter().flatten() {
+            let text = value.as_str().unwrap();
+            let bytes = if field == in_base64 {
+                BASE64_STANDARD.decode(text).unwrap()
+            } else {
+                text.into()
+            };
+            files.push((name.clone(), bytes));
+        }
+    }
+    files
 }

@@ -23,7 +23,7 @@ impl Volume {
     }
 
     /// Each visible file is a symlink through `..data`, which is swapped for one to a new folder.
-    pub fn set(&mut self, files: &[(&str, &str)]) {
+    pub fn set(&mut self, files: &[(&str, impl AsRef<[u8]>)]) {
         let at = |name: &str| self.folder.path().join(name);
         let [old, new] = [self.version, self.version + 1].map(|version| format!("..{version}"));
         fs::create_dir(at(&new)).unwrap();
