@@ -5,6 +5,8 @@
 
 mod client;
 mod flood;
+#[path = "../process/mod.rs"]
+mod process;
 mod servers;
 #[path = "../workload/mod.rs"]
 mod workload;
@@ -45,10 +47,13 @@ fn main() -> Result<()> {
     workload::ensure_every_action_ran(&load.ask_once(servers[1].address)?)?;
 
     let turn = |server: &Server| -> Result<Turn> {
-        let cpu_before = server.cpu_time()?;
+        let cpu_before = server.process.cpu_time()?;
         let (answers, elapsed) = load.run(server.address, CONNECTIONS, TURN)?;
         let per = |time: Duration| answers as f64 / time.as_secs_f64();
-        Ok(Turn { per_second: per(elapsed), per_cpu_second: per(server.cpu_time()? - cpu_before) })
+        Ok(Turn {
+            per_second: per(elapsed),
+            per_cpu_second: per(server.process.cpu_time()? - cpu_before),
+        })
     };
     let round = || Ok([turn(&servers[0])?, turn(&servers[1])?]);
     let _warm_up = round()?;
@@ -70,7 +75,7 @@ fn main() -> Result<()> {
             (median(&|r| r[index].per_second), median(&|r| r[index].per_cpu_second));
         println!(
             "{name:12}{rate:12.0}{cpu_rate:18.0}{:12.1} MiB",
-            servers[index].peak_resident_mib()?
+            servers[index].process.peak_resident_mib()?
         );
     }
     // If the generator cannot keep the idle server busy, only the second ratio is a fair one.
@@ -78,9 +83,9 @@ fn main() -> Result<()> {
     let cpu_ratio = median(&|[idle, jobpack]| jobpack.per_cpu_second / idle.per_cpu_second);
     println!("{:12}{ratio:12.2}{cpu_ratio:18.2}", "ratio");
 
-    let resident = servers[1].peak_resident_mib()?;
+    let resident = servers[1].process.peak_resident_mib()?;
     workload::ensure_every_action_ran(&flood::ask_during_flood(&load, servers[1].address)?)?;
-    let flooded = servers[1].peak_resident_mib()?;
+    let flooded = servers[1].process.peak_resident_mib()?;
     println!("\namong stalled clients: {flooded:.1} MiB, {:.1} times as much", flooded / resident);
 
     ensure!(flooded <= MAX_FLOODED_MIB, "stalled clients took memory past {MAX_FLOODED_MIB} MiB");

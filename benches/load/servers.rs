@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +13,8 @@ use axum::http::header;
 use jobpack::server::{Identity, serve_https};
 
 use crate::workload;
+
+use crate::process::{Process, status_field};
 
 const DO_NOTHING: &str = "--be-do-nothing-server";
 const ALLOWED: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"","allowed":true}}"#;
@@ -83,7 +85,7 @@ impl Bench {
             .args(args.split(' '))
             .arg(address.to_string());
         command.current_dir(self.folder.path()).stdin(Stdio::null()).stderr(File::create(&log)?);
-        let server = Server { address, process: command.spawn()? };
+        let server = Server { address, process: Process(command.spawn()?) };
         for _ in 0..200 {
             if TcpStream::connect(address).is_ok() {
                 return Ok(server);
@@ -96,36 +98,5 @@ impl Bench {
 
 pub struct Server {
     pub address: SocketAddr,
-    process: Child,
-}
-
-impl Server {
-    /// Of all its threads, in user and kernel mode.
-    pub fn cpu_time(&self) -> Result<Duration> {
-        const TICK: Duration = Duration::from_millis(10);
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let (_, after_name) = stat.rsplit_once(") ").context("unexpected /proc format")?;
-        let ticks: Result<u32, _> =
-            after_name.split(' ').skip(11).take(2).map(str::parse::<u32>).sum();
-        Ok(TICK * ticks?)
-    }
-
-    pub fn peak_resident_mib(&self) -> Result<f64> {
-        Ok(status_field(self.process.id(), "VmHWM")?.trim_end_matches(" kB").parse::<f64>()?
-            / 1024.0)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
-}
-
-fn status_field(process: u32, name: &str) -> Result<String> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))
-        .context("this benchmark needs Linux")?;
-    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    Ok(value.with_context(|| format!("/proc has no {name}"))?.trim().to_owned())
+    pub process: Process,
 }
