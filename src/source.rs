@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use encoding_rs::{Encoding, WINDOWS_1252};
+
 use crate::diagnostic::Diagnostic;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -46,7 +48,10 @@ impl Source {
         max_mib: u64,
     ) -> Result<Arc<Self>, Diagnostic> {
         let bytes = read_unzipped(bytes, max_mib).map_err(|error| unreadable(&name, &error))?;
-        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+        let text = match Encoding::for_bom(&bytes) {
+            Some((encoding, _)) => encoding.decode(&bytes).0.into_owned(),
+            None => String::from_utf8(bytes).unwrap_or_else(|error| mend(error.as_bytes())),
+        };
         if text.contains('\0') {
             return Err(Diagnostic::error(format!("{name} is not a text file"))
                 .cure("save it as UTF-8 text; from a spreadsheet, choose CSV"));
@@ -59,6 +64,15 @@ impl Source {
         let end = self.text.floor_char_boundary(span.end).max(start);
         Site { source: Arc::clone(self), span: start..end }
     }
+}
+
+/// What is not UTF-8 is taken for what Excel saves on Western Windows, so that a table's notes
+/// survive being written back.
+fn mend(bytes: &[u8]) -> String {
+    let pieces = bytes.utf8_chunks().flat_map(|chunk| {
+        [chunk.valid().into(), WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0]
+    });
+    pieces.collect()
 }
 
 fn unreadable(name: &str, error: &io::Error) -> Diagnostic {
