@@ -7,181 +7,122 @@
 mod answer;
 pub mod client;
 pub mod promql;
-
-use std::time::Duration;
+pub mod server;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 
-use self::answer::{Failure, Remedy, Series};
-use self::client::Client;
-use self::promql::{Matcher, Question, Window};
+use self::answer::Series;
+use self::promql::{Question, Window};
+use self::server::Server;
 use crate::quantity::Resource;
 use crate::usage::measure::{Clue, Ledger, Measurements, PodName, Reading};
 
 const SLICE_SECONDS: i64 = 6 * 60 * 60;
-const SHORTEST_SLICE_SECONDS: i64 = 60;
 /// kube-state-metrics may first see a pod in the slice before or after cAdvisor does.
 const OWNER_MARGIN_SECONDS: i64 = 5 * 60;
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-
-/// Hears how the read is going.
-pub trait Observer {
-    /// All history up to this Unix time has been read.
-    fn reached(&self, time: i64);
-    fn retrying(&self, problem: &str, pause: Duration);
-}
 
 #[derive(Debug)]
 pub struct History {
     pub measurements: Measurements,
     /// The start of the first slice in which any container ran, in Unix seconds.
     pub begins: i64,
+    /// Later slices that lack cAdvisor's or kube-state-metrics' series altogether.
+    pub gaps: Vec<Window>,
 }
 
-pub struct Reader<'a> {
-    pub client: &'a Client,
-    pub matchers: &'a [Matcher],
-    pub retries: u32,
-    pub observer: &'a dyn Observer,
-}
-
-impl Reader<'_> {
-    /// All or nothing: any query that fails in the end fails the read.
-    pub async fn read(&self, window: Window) -> Result<History> {
-        let (mut ledger, mut begins) = (Ledger::default(), None);
-        for start in (window.start..window.end).step_by(SLICE_SECONDS as usize) {
-            let slice = Window { start, end: window.end.min(start + SLICE_SECONDS) };
-            let running = self.ask(Question::Running, &[], slice).await?;
-            ledger.begin_slice(running.iter().map(Series::pod));
-            if !running.is_empty() {
-                begins.get_or_insert(start);
-                self.identify(&mut ledger, slice).await?;
-                for pods in promql::batches(&ledger.identified()) {
-                    self.measure(&mut ledger, pods, slice).await?;
-                }
+/// All or nothing: any query that fails in the end fails the read.
+pub async fn read(server: &Server<'_>, window: Window) -> Result<History> {
+    let (mut ledger, mut begins, mut gaps) = (Ledger::default(), None, Vec::<Window>::new());
+    for start in (window.start..window.end).step_by(SLICE_SECONDS as usize) {
+        let slice = Window { start, end: window.end.min(start + SLICE_SECONDS) };
+        let running = server.ask(Question::Running, &[], slice).await?;
+        ledger.begin_slice(running.iter().map(Series::pod));
+        let mut has_owners = false;
+        if !running.is_empty() {
+            begins.get_or_insert(start);
+            has_owners = identify(server, &mut ledger, slice).await?;
+            for pods in promql::batches(&ledger.identified()) {
+                measure(server, &mut ledger, pods, slice).await?;
             }
-            self.observer.reached(slice.end);
         }
-        let (measurements, url) = (ledger.finish(), self.client.shown_url());
-        let begins = begins.with_context(|| {
-            format!(
-                "{url} has no container_cpu_usage_seconds_total for any pod in that time; check \
-                 --selector and the tenant, and that the kubelets' /metrics/cadvisor is scraped"
-            )
-        })?;
-        ensure!(
-            measurements.pods_without_owner_series < measurements.pods,
-            "{url} has no kube_pod_owner for any of the {} pods that ran; scrape kube-state-metrics \
-             with `honor_labels: true`, and use only labels in --selector that its series have too",
-            measurements.pods
-        );
-        Ok(History { measurements, begins })
+        match gaps.last_mut() {
+            _ if has_owners || begins.is_none() => {}
+            Some(gap) if gap.end == start => gap.end = slice.end,
+            _ => gaps.push(slice),
+        }
+        server.observer.reached(slice.end);
     }
+    let (measurements, url) = (ledger.finish(), server.client.shown_url());
+    let begins = begins.with_context(|| {
+        format!(
+            "{url} has no container_cpu_usage_seconds_total for any pod in that time; check \
+             --selector and the tenant, and that the kubelets' /metrics/cadvisor is scraped"
+        )
+    })?;
+    ensure!(
+        measurements.pods_without_owner_series < measurements.pods,
+        "{url} has no kube_pod_owner for any pod that ran; scrape kube-state-metrics with \
+         `honor_labels: true`, and use only labels in --selector that its series have too"
+    );
+    Ok(History { measurements, begins, gaps })
+}
 
-    async fn identify(&self, ledger: &mut Ledger, slice: Window) -> Result<()> {
-        let wider = Window {
-            start: slice.start - OWNER_MARGIN_SECONDS,
-            end: (slice.end + OWNER_MARGIN_SECONDS)
-                .min(jiff::Timestamp::now().as_second())
-                .max(slice.end),
+/// Returns whether any pod of the slice has an owner series.
+async fn identify(server: &Server<'_>, ledger: &mut Ledger, slice: Window) -> Result<bool> {
+    let wider = Window {
+        start: slice.start - OWNER_MARGIN_SECONDS,
+        end: (slice.end + OWNER_MARGIN_SECONDS)
+            .min(jiff::Timestamp::now().as_second())
+            .max(slice.end),
+    };
+    let questions = [Question::Owners, Question::Labels, Question::Annotations];
+    let answers = try_join_all(questions.map(|question| server.ask(question, &[], wider))).await?;
+    // Without `honor_labels`, every series bears the name of kube-state-metrics' own pod.
+    let is_of_its_pod =
+        |series: &&Series| ["", series.label("pod")].contains(&series.label("exported_pod"));
+    let mut has_owners = false;
+    for series in answers.iter().flatten().filter(is_of_its_pod) {
+        let clue = match [promql::WORKLOAD_LABEL, promql::WORKLOAD_ANNOTATION]
+            .map(|key| series.label(key))
+        {
+            ["", ""] => {
+                Clue::Owner { kind: series.label("owner_kind"), name: series.label("owner_name") }
+            }
+            ["", annotation] => Clue::Annotation(annotation),
+            [label, _] => Clue::Label(label),
         };
-        let questions = [Question::Owners, Question::Labels, Question::Annotations];
-        let answers =
-            try_join_all(questions.map(|question| self.ask(question, &[], wider))).await?;
-        for series in answers.iter().flatten() {
-            let clue = match [promql::WORKLOAD_LABEL, promql::WORKLOAD_ANNOTATION]
-                .map(|key| series.label(key))
+        has_owners |= ledger.identify(&series.pod(), clue);
+    }
+    Ok(has_owners)
+}
+
+async fn measure(
+    server: &Server<'_>,
+    ledger: &mut Ledger,
+    pods: &[PodName],
+    slice: Window,
+) -> Result<()> {
+    let questions = [
+        Question::Cpu,
+        Question::Starts,
+        Question::Memory,
+        Question::Throttling,
+        Question::Requests,
+    ];
+    let answers = try_join_all(questions.map(|question| server.ask(question, pods, slice))).await?;
+    for (question, answer) in questions.into_iter().zip(&answers) {
+        for series in answer {
+            // Another namespace's pod of the same name is read with its own batch.
+            let pod = series.pod();
+            if let Some(reading) =
+                reading(question, series).filter(|_| pods.binary_search(&pod).is_ok())
             {
-                ["", ""] => Clue::Owner {
-                    kind: series.label("owner_kind"),
-                    name: series.label("owner_name"),
-                },
-                ["", annotation] => Clue::Annotation(annotation),
-                [label, _] => Clue::Label(label),
-            };
-            ledger.identify(&series.pod(), clue);
-        }
-        Ok(())
-    }
-
-    async fn measure(&self, ledger: &mut Ledger, pods: &[PodName], slice: Window) -> Result<()> {
-        let questions = [
-            Question::Cpu,
-            Question::Starts,
-            Question::Memory,
-            Question::Throttling,
-            Question::Requests,
-        ];
-        let answers =
-            try_join_all(questions.map(|question| self.ask(question, pods, slice))).await?;
-        for (question, answer) in questions.into_iter().zip(&answers) {
-            for series in answer {
-                // Another namespace's pod of the same name is read with its own batch.
-                let pod = series.pod();
-                if let Some(reading) =
-                    reading(question, series).filter(|_| pods.binary_search(&pod).is_ok())
-                {
-                    ledger.note(&pod, series.label("container"), reading);
-                }
+                ledger.note(&pod, series.label("container"), reading);
             }
         }
-        Ok(())
     }
-
-    /// The answers for consecutive parts of the window, which are as long as the server allows.
-    async fn ask(
-        &self,
-        question: Question,
-        pods: &[PodName],
-        window: Window,
-    ) -> Result<Vec<Series>> {
-        let (mut found, mut start, mut length) = (Vec::new(), window.start, window.seconds());
-        let mut retries = 0;
-        while start < window.end {
-            let part = Window { start, end: window.end.min(start + length) };
-            let query = question.promql(self.matchers, pods, part);
-            let Failure { problem, remedy } = match self.client.query(&query, part.end).await {
-                Ok(series) => {
-                    found.extend(series);
-                    (start, retries) = (part.end, 0);
-                    continue;
-                }
-                Err(failure) => failure,
-            };
-            let fail = |cure: &str| {
-                let url = self.client.shown_url();
-                anyhow::anyhow!("cannot read {} from {url}: {problem}{cure}", question.metric())
-            };
-            let can_shrink = part.seconds() > SHORTEST_SLICE_SECONDS;
-            if matches!(remedy, Remedy::Shrink | Remedy::ShrinkAndWait) && can_shrink {
-                length = (part.seconds() + 1) / 2;
-            }
-            let asked_pause = match remedy {
-                Remedy::Shrink if can_shrink => continue,
-                Remedy::Shrink => {
-                    return Err(fail(
-                        "; even a minute is too much, so narrow --selector or raise the server's limit",
-                    ));
-                }
-                Remedy::None => return Err(fail("")),
-                _ if retries == self.retries => {
-                    return Err(fail(&format!("; gave up after --retries {retries}")));
-                }
-                Remedy::Wait(asked) => asked,
-                Remedy::ShrinkAndWait => Duration::ZERO,
-            };
-            let pause = FIRST_PAUSE
-                .saturating_mul(2_u32.saturating_pow(retries))
-                .max(asked_pause)
-                .min(LONGEST_PAUSE);
-            self.observer.retrying(&problem, pause);
-            tokio::time::sleep(pause).await;
-            retries += 1;
-        }
-        Ok(found)
-    }
+    Ok(())
 }
 
 fn reading(question: Question, series: &Series) -> Option<Reading<'_>> {

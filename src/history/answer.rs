@@ -11,7 +11,8 @@ use crate::usage::measure::{PodName, Sample};
 
 const SHOWN_CHARACTERS: usize = 300;
 /// Prometheus, Thanos, Mimir and VictoriaMetrics agree on no status for a query that is too large.
-const SIGNS_OF_SIZE: [&str; 4] = ["too many samples", "exceed", "too large", "cannot select more"];
+const SIGNS_OF_SIZE: [&str; 5] =
+    ["too many samples", "exceed", "too large", "cannot select more", "cannot process more"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -170,6 +171,7 @@ mod tests {
             ),
             (422, "execution", "the query exceeded the maximum number of series", Remedy::Shrink),
             (422, "422", "cannot select more than -search.maxSamplesPerQuery", Remedy::Shrink),
+            (422, "422", "cannot process more than 100 samples per series", Remedy::Shrink),
             (400, "bad_data", "the query time range exceeds the limit", Remedy::Shrink),
             (500, "internal", "exceeded chunks limit", Remedy::ShrinkAndWait),
             (503, "timeout", "query timed out in expression evaluation", Remedy::ShrinkAndWait),

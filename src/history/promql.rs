@@ -62,13 +62,16 @@ impl Question {
         let highest = |by: &str, metric: &str, own: &str| {
             format!("max by (namespace,pod{by}) (max_over_time({}))", range(metric, own))
         };
-        let named_by =
-            |label: &str| highest(&format!(",{label}"), self.metric(), &format!(r#"{label}!="""#));
+        let named_by = |label: &str| {
+            highest(&format!(",exported_pod,{label}"), self.metric(), &format!(r#"{label}!="""#))
+        };
         // A cAdvisor outside the kubelet can also count each core apart.
         let totals = format!(r#"{REAL_CONTAINERS},cpu=~"total|""#);
         match self {
             Self::Running => highest("", self.metric(), &totals),
-            Self::Owners => highest(",owner_kind,owner_name", self.metric(), r#"pod!="""#),
+            Self::Owners => {
+                highest(",exported_pod,owner_kind,owner_name", self.metric(), r#"pod!="""#)
+            }
             Self::Labels => named_by(WORKLOAD_LABEL),
             Self::Annotations => named_by(WORKLOAD_ANNOTATION),
             Self::Cpu => range(self.metric(), &totals),

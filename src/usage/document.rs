@@ -139,6 +139,14 @@ impl Document {
         }
     }
 
+    /// The comments above the row stay, since they may be about the rows below too.
+    pub(super) fn remove(&mut self, key: &Key) {
+        let Some(removed) = self.records.remove(key) else { return };
+        let next = self.records.range_mut(key..).next();
+        let below = next.map_or(&mut self.comments_at_end, |(_, next)| &mut next.comments_above);
+        below.splice(..0, removed.comments_above);
+    }
+
     pub fn to_csv(&self) -> anyhow::Result<Vec<u8>> {
         anyhow::ensure!(
             self.records.len() <= MAX_ROWS,

@@ -71,24 +71,23 @@ pub struct Measurements {
     pub pods_without_owner_series: usize,
     pub pods_not_batch: usize,
     pub has_start_times: bool,
+    pub has_memory: bool,
     pub has_requests: bool,
 }
 
 impl Measurements {
-    /// The rows, and when each container that has too few runs for one last ran.
-    pub fn rows(&self, rules: Rules) -> (Records, BTreeMap<Key, Timestamp>) {
-        let (mut rows, mut too_few) = (Records::new(), BTreeMap::new());
+    /// The rows, and those that the containers with too few runs would have had.
+    pub fn rows(&self, rules: Rules) -> (Records, Records) {
+        let (mut rows, mut too_few) = (Records::new(), Records::new());
         for (key, evidence) in &self.containers {
-            let day = day_of(evidence.last_seen);
-            if let Some(amounts) = evidence.amounts(rules) {
-                let runs = evidence.measured_runs().to_string();
-                rows.insert(
-                    key.clone(),
-                    Record { amounts, runs, updated: Updated::At(day), ..Record::default() },
-                );
-            } else {
-                too_few.insert(key.clone(), day);
-            }
+            let record = Record {
+                amounts: evidence.amounts(rules),
+                runs: evidence.measured_runs().to_string(),
+                updated: Updated::At(day_of(evidence.last_seen)),
+                ..Record::default()
+            };
+            let has_enough = evidence.measured_runs() >= rules.min_runs;
+            if has_enough { &mut rows } else { &mut too_few }.insert(key.clone(), record);
         }
         (rows, too_few)
     }
@@ -120,8 +119,9 @@ impl Ledger {
         ended.into_iter().for_each(|(name, pod)| self.close(&name, &pod));
     }
 
-    pub fn identify(&mut self, name: &PodName, clue: Clue<'_>) {
-        let Some(pod) = self.open.get_mut(name) else { return };
+    /// Returns whether that pod is one of this slice.
+    pub fn identify(&mut self, name: &PodName, clue: Clue<'_>) -> bool {
+        let Some(pod) = self.open.get_mut(name) else { return false };
         let by_owner =
             |origin: Origin<'_>| origin.lasting_workload().map(|name| Identity::Owner(name.into()));
         let found = match clue {
@@ -137,6 +137,7 @@ impl Ledger {
         let usable = found.filter(|found| found.workload().is_ok_and(can_be_workload));
         let found = usable.unwrap_or(Identity::None(Nameless::NotBatch));
         pod.identity = found.max(std::mem::take(&mut pod.identity));
+        true
     }
 
     /// The pods of this slice that can have a row, in order.
@@ -152,6 +153,7 @@ impl Ledger {
         let Some(pod) = pod else { return };
         if names::is_dns_label(container) && names::is_dns_label(&name.namespace) {
             self.closed.has_start_times |= matches!(reading, Reading::Start { .. });
+            self.closed.has_memory |= matches!(reading, Reading::Memory(_));
             self.closed.has_requests |= matches!(reading, Reading::Request(..));
             pod.containers.entry(container.to_owned()).or_default().note(reading);
         }

@@ -8,10 +8,11 @@ use super::progress::Progress;
 use super::{connection, destination, summary};
 use crate::cli::{Verdict, say, tell, wrong_call};
 use crate::duration;
-use crate::history::Reader;
+use crate::history;
 use crate::history::promql::{Selector, Window};
+use crate::history::server::Server;
 use crate::usage::measure::Rules;
-use crate::usage::merge::Expiry;
+use crate::usage::merge::Rebuild;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -99,16 +100,21 @@ impl Args {
         let matchers: Vec<_> = selector.into_iter().flat_map(|selector| selector.0).collect();
         let history = {
             let observer = &Progress::over(window);
-            Reader { client: &client, matchers: &matchers, retries, observer }.read(window).await?
+            history::read(
+                &Server { client: &client, matchers: &matchers, retries, observer },
+                window,
+            )
+            .await?
         };
         let rules = Rules { percentile, headroom: headroom / 100.0, min_runs: min_runs as usize };
         let (rows, too_few) = history.measurements.rows(rules);
         summary::warnings(&history, window).iter().for_each(tell);
-        let findings = summary::findings(&history.measurements, &rows, rules);
+        let findings = summary::findings(&history.measurements, &rows, &too_few, rules);
 
+        let (tolerance, has_gaps) = (tolerance / 100.0, !history.gaps.is_empty());
+        let rebuild = Rebuild { now, tolerance, expire: expire.try_into()?, too_few, has_gaps };
         let mut table = destination.previous().await?;
-        let expiry = Expiry { now, after: expire.try_into()?, still_running: too_few };
-        let changes = table.merge(rows, tolerance / 100.0, Some(&expiry));
+        let changes = table.merge(rows, Some(&rebuild));
         let place = destination.write(&table).await?;
         say(format_args!(
             "{findings}\n{}",

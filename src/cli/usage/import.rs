@@ -15,7 +15,7 @@ pub struct Args {
     /// KRR's CSV, raw CSV or JSON, or VerticalPodAutoscalers as JSON or YAML
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Also take Deployments and the like, whose pods find their row only by the label jobpack.dev/workload
+    /// Also take Deployments and the like, whose pods find their row only by their jobpack.dev/workload
     #[arg(long)]
     all_kinds: bool,
     #[command(flatten)]
@@ -58,7 +58,7 @@ impl Args {
 
         let mut destination = destination.open().await?;
         let mut table = destination.previous().await?;
-        let changes = table.merge(import.records, 0.0, None);
+        let changes = table.merge(import.records, None);
         let place = destination.write(&table).await?;
         say(summary::written(table.records.len(), &place, &changes));
         Ok(Verdict::Fine)

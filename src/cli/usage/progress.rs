@@ -5,8 +5,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::say;
-use crate::history::Observer;
 use crate::history::promql::Window;
+use crate::history::server::Observer;
 
 pub struct Progress {
     bar: ProgressBar,

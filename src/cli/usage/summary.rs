@@ -5,110 +5,123 @@ use jiff::Timestamp;
 use crate::cli::count;
 use crate::diagnostic::Diagnostic;
 use crate::history::History;
-use crate::history::promql::Window;
+use crate::history::promql::{Question, Window};
 use crate::quantity::{Quantity, Resource};
-use crate::usage::document::{Record, Records};
-use crate::usage::measure::{Measurements, Rules};
+use crate::usage::document::{Key, Record, Records};
+use crate::usage::measure::{Evidence, Measurements, Rules};
 use crate::usage::merge::{Changes, differs};
 
 const WORST_LISTED: usize = 5;
+/// Every one-off job is among these, so they can be thousands.
+const SELDOM_LISTED: usize = 20;
 /// A request that is this close to its row is not worth a mention.
 const NEAR_ENOUGH: f64 = 0.1;
 
 pub fn written(rows: usize, place: &str, changes: &Changes) -> String {
-    let Changes { added, changed, unchanged, kept, expired } = changes;
-    format!(
-        "Wrote {} to {place}: {added} new, {changed} changed, {unchanged} unchanged, {kept} kept from before; {expired} expired.",
-        count(rows, "row", "rows")
-    )
+    let Changes { added, changed, unchanged, kept, expired, outgrown, spared } = changes;
+    let mut lines = Vec::new();
+    for (title, keys) in [
+        ("Kept for lack of runs, though those few used more; try a longer --since", outgrown),
+        ("Not lowered, since the history has gaps and under half of their usual runs", spared),
+        ("Expired", expired),
+    ] {
+        section(&mut lines, title, keys.iter().map(Key::to_string));
+    }
+    lines.push(format!(
+        "Wrote {} to {place}: {added} new, {changed} changed, {unchanged} unchanged, \
+         {kept} kept from before; {} expired.",
+        count(rows, "row", "rows"),
+        expired.len()
+    ));
+    lines.join("\n")
 }
 
 pub fn warnings(history: &History, window: Window) -> Vec<Diagnostic> {
+    let time = |seconds| Timestamp::from_second(seconds).unwrap_or_default();
     let (found, mut warnings) = (&history.measurements, Vec::new());
+    let mut warn = |problem: String, cure| warnings.push(Diagnostic::warning(problem).cure(cure));
     if history.begins > window.start {
-        let begins = Timestamp::from_second(history.begins).unwrap_or_default();
-        let warning = Diagnostic::warning(format!("there is no history before {begins}"));
-        warnings.push(
-            warning.cure("jobs that ran only earlier are missed; check the server's retention"),
+        let problem = format!("there is no history before {}", time(history.begins));
+        warn(problem, "jobs that ran only earlier are missed; check the server's retention");
+    }
+    if let Some(longest) = history.gaps.iter().max_by_key(|gap| gap.seconds()) {
+        let (gaps, from, to) =
+            (count(history.gaps.len(), "gap", "gaps"), time(longest.start), time(longest.end));
+        let problem = format!("the history has {gaps}, the longest from {from} to {to}");
+        warn(
+            problem,
+            "no pod and owner were seen then; check the scrapes of cAdvisor and kube-state-metrics",
         );
     }
-    if !found.containers.is_empty() && !found.has_start_times {
-        let warning = Diagnostic::warning(
-            "there is no container_start_time_seconds, so short runs are measured roughly or not at all",
-        );
-        warnings.push(warning.cure("keep that metric in the kubelets' scrape"));
+    for (is_there, metric, consequence) in [
+        (
+            found.has_start_times,
+            Question::Starts.metric(),
+            "short runs are measured roughly or not at all",
+        ),
+        (found.has_memory, Question::Memory.metric(), "memory is not measured"),
+    ] {
+        if !is_there && !found.containers.is_empty() {
+            warn(
+                format!("there is no {metric}, so {consequence}"),
+                "keep that metric in the kubelets' scrape",
+            );
+        }
     }
     warnings
 }
 
-pub fn findings(found: &Measurements, rows: &Records, rules: Rules) -> String {
-    let all = || found.containers.values();
-    let measured = count(
-        all().map(|evidence| evidence.measured_runs()).sum(),
-        "container run",
-        "container runs",
-    );
+pub fn findings(found: &Measurements, rows: &Records, too_few: &Records, rules: Rules) -> String {
+    let total = |of: fn(&Evidence) -> usize| found.containers.values().map(of).sum();
+    let measured = count(total(Evidence::measured_runs), "container run", "container runs");
     let mut lines =
         vec![format!("Measured {measured}, among {}.", count(found.pods, "pod", "pods"))];
 
-    let too_few = format!(
-        "with fewer than {} (--min-runs)",
-        count(rules.min_runs, "measured run", "measured runs")
-    );
     let left_out = [
-        (found.containers.len() - rows.len(), "container", &*too_few),
-        (all().map(|evidence| evidence.glimpsed_runs).sum(), "run", "too short to measure"),
+        (total(|evidence| evidence.glimpsed_runs), "run", "seen at work for too short a time"),
         (found.pods_without_owner_series, "pod", "with no owner series"),
         (
             found.pods_not_batch,
             "pod",
-            "with no identity: neither a Job's, a Workflow's step nor labelled jobpack.dev/workload",
+            "with no identity: no Job's, no workflow's step, and no label",
         ),
     ];
     let left_out = left_out.into_iter().filter(|(number, ..)| *number > 0);
-    section(
-        &mut lines,
-        "Left out",
-        left_out.map(|(number, what, why)| {
-            format!("{} {why}", count(number, what, &format!("{what}s")))
-        }),
-    );
+    let with_count =
+        |(number, what, why)| format!("{} {why}", count(number, what, &format!("{what}s")));
+    section(&mut lines, "Left out", left_out.map(with_count));
 
-    let throttled = found
-        .containers
-        .iter()
-        .filter(|(key, evidence)| evidence.is_throttled() && rows.contains_key(key));
-    let throttled = throttled.map(|(key, evidence)| {
-        format!("{key}: in {} of {} runs", evidence.throttled_runs, evidence.measured_runs())
-    });
-    section(
-        &mut lines,
-        "Throttled, so they need more CPU than their rows say; raise their limits",
-        throttled,
+    let title = format!(
+        "No new row for {} with fewer than {} (--min-runs)",
+        count(too_few.len(), "container", "containers"),
+        count(rules.min_runs, "measured run", "measured runs")
     );
+    let more =
+        too_few.len().checked_sub(SELDOM_LISTED + 1).map(|more| format!("and {} more", more + 1));
+    section(&mut lines, &title, too_few.keys().take(SELDOM_LISTED).map(Key::to_string).chain(more));
+
+    let throttled =
+        found.containers.iter().filter(|(key, seen)| seen.is_throttled() && rows.contains_key(key));
+    let with_share = |(key, seen): (_, &Evidence)| {
+        format!("{key}: in {} of {} runs", seen.throttled_runs, seen.measured_runs())
+    };
+    let title = "Throttled, so they need more CPU than their rows say; raise their limits";
+    section(&mut lines, title, throttled.map(with_share));
 
     for resource in Resource::ALL.into_iter().filter(|_| found.has_requests) {
-        let gaps = gaps(found, rows, resource);
-        let under = gaps.iter().rev().take_while(|(gap, _)| *gap > 0.0);
-        let over = gaps.iter().take_while(|(gap, _)| *gap < 0.0);
+        let misfits = misfits(found, rows, resource);
+        let under = misfits.iter().rev().take_while(|(lack, _)| *lack > 0.0).take(WORST_LISTED);
+        let over = misfits.iter().take_while(|(lack, _)| *lack < 0.0).take(WORST_LISTED);
         let text = |(_, line): &(f64, String)| line.clone();
-        section(
-            &mut lines,
-            &format!("Under-asking {resource} most"),
-            under.take(WORST_LISTED).map(text),
-        );
-        section(
-            &mut lines,
-            &format!("Over-asking {resource} most"),
-            over.take(WORST_LISTED).map(text),
-        );
+        section(&mut lines, &format!("Under-asking {resource} most"), under.map(text));
+        section(&mut lines, &format!("Over-asking {resource} most"), over.map(text));
     }
     lines.join("\n")
 }
 
 /// What each container's row has more than its latest run asked for, from the least to the most.
-fn gaps(found: &Measurements, rows: &Records, resource: Resource) -> Vec<(f64, String)> {
-    let gap = |(key, row): (_, &Record)| {
+fn misfits(found: &Measurements, rows: &Records, resource: Resource) -> Vec<(f64, String)> {
+    let misfit = |(key, row): (_, &Record)| {
         let needs = row.amounts[resource as usize]?;
         let request =
             found.containers.get(key)?.requests[resource as usize].filter(|request| *request > 0.0);
@@ -117,9 +130,9 @@ fn gaps(found: &Measurements, rows: &Records, resource: Resource) -> Vec<(f64, S
         let line = format!("{key}: asks {asked}, needs {}", resource.format(needs));
         differs(resource, asks, needs, NEAR_ENOUGH).then(|| (needs.units() - asks.units(), line))
     };
-    let mut gaps: Vec<_> = rows.iter().filter_map(gap).collect();
-    gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
-    gaps
+    let mut misfits: Vec<_> = rows.iter().filter_map(misfit).collect();
+    misfits.sort_by(|a, b| a.0.total_cmp(&b.0));
+    misfits
 }
 
 fn section(lines: &mut Vec<String>, title: &str, items: impl Iterator<Item = String>) {

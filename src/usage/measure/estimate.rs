@@ -52,22 +52,18 @@ impl Evidence {
         self.throttled_runs * THROTTLED_ONE_IN >= self.measured_runs().max(1)
     }
 
-    /// By resource, or `None` if there are too few runs.
-    pub fn amounts(&self, rules: Rules) -> Option<[Option<Quantity>; 2]> {
-        if self.measured_runs() < rules.min_runs {
-            return None;
-        }
+    /// By resource.
+    pub fn amounts(&self, rules: Rules) -> [Option<Quantity>; 2] {
         let mut cores = self.cores.clone();
         cores.sort_by(f64::total_cmp);
         // The nearest rank is a run that happened, and with few runs it is the busiest.
         let rank = (rules.percentile * cores.len() as f64 / 100.0).ceil() as usize;
-        let cores = *cores.get(rank.saturating_sub(1))?;
-        let with_headroom =
-            |resource: Resource, used: f64| resource.rounded(used * (1.0 + rules.headroom));
-        let bytes = self.peak_bytes.filter(|bytes| *bytes > 0.0);
-        Some([
-            Some(with_headroom(Resource::Cpu, cores)),
-            bytes.map(|bytes| with_headroom(Resource::Memory, bytes)),
-        ])
+        let used = [
+            cores.get(rank.saturating_sub(1)).copied(),
+            self.peak_bytes.filter(|bytes| *bytes > 0.0),
+        ];
+        Resource::ALL.map(|resource| {
+            Some(resource.rounded(used[resource as usize]? * (1.0 + rules.headroom)))
+        })
     }
 }

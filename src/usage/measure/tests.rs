@@ -85,7 +85,7 @@ fn a_pod_is_filed_under_the_first_name_that_the_webhook_would_try_and_a_table_ca
     ] {
         let (mut ledger, name) = (Ledger::default(), pod("a"));
         ledger.begin_slice([name.clone()]);
-        clues.iter().for_each(|clue| ledger.identify(&name, *clue));
+        assert!(clues.iter().all(|clue| ledger.identify(&name, *clue)));
         note_cpu(&mut ledger, &name, 0, &[(0.0, 0.0), (30.0, 30.0)]);
         let found = ledger.finish();
         let mut outcomes: Vec<_> = found.containers.keys().map(|key| &*key.workload).collect();

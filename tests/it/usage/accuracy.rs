@@ -175,11 +175,11 @@ fn awkward_series_are_measured_or_else_counted() {
     }
     assert!(run.stdout.contains("\nteam,plain,app,500m,100Mi,3,2026-01-02T00:00:00Z\n"));
     for line in [
-        "  2 containers with fewer than 3 measured runs",
+        "2 containers with fewer than 3 measured runs (--min-runs):\n  team blink app\n  team rare app\n",
         "  3 pods with no owner series\n  3 pods with no identity",
         "raise their limits:\n  team throttled app: in 3 of 3 runs\nUnder-asking cpu most:\n",
         "Under-asking memory most:\n  team v1.2 app: asks 256Mi, needs 1Gi\nOver-asking memory most:\n",
-        " runs too short to measure",
+        " runs seen at work for too short a time",
     ] {
         assert_says(&run, 0, line);
     }

@@ -153,6 +153,24 @@ fn a_read_rides_out_passing_faults_and_any_other_leaves_the_table_alone() {
     assert_says(&run, 0, "Retrying in 1s: it answered 429");
     assert_eq!(run.stderr.matches("Retrying").count(), 4, "{}", run.stderr);
 
+    let refused = Arc::new(AtomicUsize::new(0));
+    let refusals = Arc::clone(&refused);
+    gateway.set(move |_, headers, answer| {
+        let length: usize = headers["content-length"].to_str().unwrap().parse().unwrap();
+        if length > 600 {
+            refusals.fetch_add(1, Ordering::SeqCst);
+            (StatusCode::PAYLOAD_TOO_LARGE, "too large").into_response()
+        } else {
+            pass(answer)
+        }
+    });
+    assert_eq!(
+        build(&gateway.url, &[SINCE, "--retries=0"]).text(),
+        TABLE,
+        "with fewer pods to a query"
+    );
+    assert!(refused.load(Ordering::SeqCst) > 0);
+
     let good = TABLE.replace("575m", "2").replace("2026-01", "2020-01");
     let file = scratch.write("usage.csv", &good);
     let fails = |url: &str, flag: &str, expected: &str| {
@@ -176,6 +194,15 @@ fn a_read_rides_out_passing_faults_and_any_other_leaves_the_table_alone() {
         r#"--selector=cluster='prod"} or up{a="'"#,
         "has no container_cpu_usage_seconds_total",
     );
+    // As without `honor_labels`, where the exporter's own pod seems to have all the owners.
+    gateway.set(|_, _, mut answer| {
+        let series = answer["data"]["result"].as_array_mut().unwrap().iter_mut();
+        series
+            .filter(|series| series["metric"]["owner_kind"].is_string())
+            .for_each(|series| series["metric"]["exported_pod"] = json!("another"));
+        pass(answer)
+    });
+    fails(&gateway.url, "--retries=0", "`honor_labels: true`");
     fails(&prometheus.url, "--selector=namespace=ownerless", "has no kube_pod_owner");
     fails(
         &format!("http://127.0.0.1:{}", free_ports::<1>()[0]),

@@ -5,12 +5,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use super::{assert_says, build, thrice};
 use crate::support::command::jobpack;
+use crate::support::history::{HOUR, Run};
 use crate::support::process::Scratch;
 use crate::support::prometheus::Prometheus;
 
 const OLD: &str = "\
 namespace,workload,container,cpu,memory,runs,updated,owner
 *,by-hand,*,2,,,,ops
+# Team A
 team,gone,app,1,,9,2025-09-01T00:00:00Z,
 # Grows with the catalogue
 team,grown,app,500m,110Mi,9,2025-12-30T00:00:00Z,search
@@ -22,6 +24,7 @@ const NEW: &str = "\
 namespace,workload,container,cpu,memory,runs,updated,owner
 *,by-hand,*,2,,,,ops
 team,fresh,app,575m,115Mi,3,2026-01-02T00:00:00Z,
+# Team A
 # Grows with the catalogue
 team,grown,app,2300m,110Mi,3,2026-01-02T00:00:00Z,search
 team,monthly,app,1,,3,2025-12-01T00:00:00Z,
@@ -39,7 +42,12 @@ fn a_rebuild_changes_only_the_lines_that_matter_and_loses_nothing() {
     let rebuild = |args: &[&str]| build(&prometheus.url, &[&["--since=6h"], args].concat());
 
     let file = scratch.write("tables/usage.csv", OLD);
-    assert_eq!(rebuild(&["--previous", &file]).text(), NEW);
+    let run = rebuild(&["--previous", &file]);
+    assert_eq!(run.text(), NEW);
+    assert_says(&run, 0, "try a longer --since:\n  team seldom app\nExpired:\n  team gone app\n");
+    let from_excel =
+        scratch.write("excel.csv", [OLD.as_bytes(), b"# M\xfcller, ", "Zoë\n".as_bytes()].concat());
+    assert_eq!(rebuild(&["--previous", &from_excel]).text(), format!("{NEW}# Müller, Zoë\n"));
 
     let link = format!("{}/link.csv", scratch.path().display());
     std::os::unix::fs::symlink(&file, &link).unwrap();
@@ -60,7 +68,7 @@ fn a_rebuild_changes_only_the_lines_that_matter_and_loses_nothing() {
     assert!(
         rebuild(&["--previous", &file, "--tolerance=0"]).text().contains("steady,app,575m,115Mi,3")
     );
-    assert!(!rebuild(&["--previous", &file, "--expire=30d"]).text().contains("monthly"));
+    assert!(!rebuild(&["--previous", &file, "--expire=20d"]).text().contains("monthly"));
 
     let gzipped = format!("{file}.gz");
     rebuild(&["--previous", &file, "--output", &gzipped]).text();
@@ -69,7 +77,7 @@ fn a_rebuild_changes_only_the_lines_that_matter_and_loses_nothing() {
 
     let slipped = NEW.replace("550m", "550");
     fs::write(&file, &slipped).unwrap();
-    assert_says(&rebuild(&["--output", &file]), 1, "usage.csv:8");
+    assert_says(&rebuild(&["--output", &file]), 1, "usage.csv:9");
     assert_eq!(fs::read_to_string(&file).unwrap(), slipped);
     assert_says(&rebuild(&["--output", &file, "--previous=/dev/null"]), 0, "Wrote 3 rows");
     assert_says(
@@ -77,4 +85,19 @@ fn a_rebuild_changes_only_the_lines_that_matter_and_loses_nothing() {
         1,
         "cannot write to the folder",
     );
+}
+
+#[test]
+fn a_gap_in_the_history_is_told_and_lowers_no_row() {
+    let seen = thrice("rollup", 0.2, |run| Run { start: run.start - 12.0 * HOUR, ..run });
+    let while_unscraped = thrice("rollup", 2.0, |run| Run { owner: None, ..run });
+    let (prometheus, scratch) =
+        (Prometheus::with(&[seen, while_unscraped].concat(), &[]), Scratch::new());
+    let table = "namespace,workload,container,cpu,memory,runs,updated\n\
+        team,rollup,app,2,2Gi,168,2026-01-01T00:00:00Z\n";
+    let run =
+        build(&prometheus.url, &["--since=18h", "--previous", &scratch.write("usage.csv", table)]);
+    assert_eq!(run.text(), table);
+    assert_says(&run, 0, "1 gap, the longest from 2026-01-02T12:00:00Z to 2026-01-03T00:00:00Z");
+    assert_says(&run, 0, "of their usual runs:\n  team rollup app\n");
 }
