@@ -11,7 +11,7 @@ pub const WORKLOAD_ANNOTATION: &str = "annotation_jobpack_dev_workload";
 /// A query names its pods up to twice, and VictoriaMetrics takes 16 KiB.
 const BATCH_BYTES: usize = 7000;
 /// Leaves out the totals of pods and nodes, and sandboxes.
-const REAL_CONTAINERS: &str = r#"pod!="",container!="",container!="POD""#;
+const REAL_CONTAINERS: &str = r#"container!="",container!="POD""#;
 
 /// In Unix seconds.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +68,8 @@ impl Question {
         // A cAdvisor outside the kubelet can also count each core apart.
         let totals = format!(r#"{REAL_CONTAINERS},cpu=~"total|""#);
         match self {
-            Self::Running => highest("", self.metric(), &totals),
+            // Not for named pods, where this matcher would only have the server list every pod.
+            Self::Running => highest("", self.metric(), &format!(r#"{totals},pod!="""#)),
             Self::Owners => {
                 highest(",exported_pod,owner_kind,owner_name", self.metric(), r#"pod!="""#)
             }
