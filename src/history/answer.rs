@@ -106,14 +106,20 @@ pub fn read(
             };
         }
         Ok(Envelope { error_type, error: Some(error), .. }) => (error_type, error),
-        Err(error) if error.is_eof() && status.is_success() => {
-            return fail("the answer was cut short".into(), wait);
+        // VictoriaMetrics streams its answer, and says why after the part that it has sent.
+        Err(error)
+            if status.is_success() && (error.is_eof() || body.starts_with(b"{\"status\"")) =>
+        {
+            let end =
+                String::from_utf8_lossy(&body[body.len().saturating_sub(2 * SHOWN_CHARACTERS)..]);
+            let remedy = if error.is_syntax() && blames_size(&end) { Remedy::Shrink } else { wait };
+            return fail(format!("the answer breaks off: {}", shown(&end)), remedy);
         }
         _ => (None, String::from_utf8_lossy(body).into_owned()),
     };
-    let said = error.to_lowercase();
-    let is_timeout = error_type.as_deref() == Some("timeout") || said.contains("deadline exceeded");
-    let is_too_large = SIGNS_OF_SIZE.iter().any(|sign| said.contains(sign));
+    let is_timeout =
+        error_type.as_deref() == Some("timeout") || error.contains("deadline exceeded");
+    let is_too_large = blames_size(&error);
     let (remedy, cure) = match status.as_u16() {
         401 | 403 => (Remedy::None, "; check --bearer-token-file, --username or --header"),
         200..300 | 404 | 405 if error_type.is_none() => {
@@ -129,6 +135,11 @@ pub fn read(
     };
     let problem = format!("it answered {status}: {}", shown(&error));
     fail(format!("{}{cure}", problem.trim_end_matches([':', ' '])), remedy)
+}
+
+fn blames_size(error: &str) -> bool {
+    let error = error.to_lowercase();
+    SIGNS_OF_SIZE.iter().any(|sign| error.contains(sign))
 }
 
 /// On one line. Some servers quote the whole query before they say what is wrong with it.
@@ -197,6 +208,8 @@ mod tests {
         assert_eq!(remedy(200, with("warnings", json!(["store 2 is down"]))), wait);
         assert_eq!(remedy(200, with("isPartial", json!(true))), wait);
         assert_eq!(remedy(200, r#"{"status":"success","data":{"result":["#), wait);
+        let refused_midway = r#"{"status":"success","data":{"result":[error: cannot process more"#;
+        assert_eq!(remedy(200, refused_midway), Some(Remedy::Shrink));
         assert_eq!(remedy(200, with("warnings", json!(["PromQL info: not a counter"]))), None);
     }
 
