@@ -34,20 +34,22 @@ pub struct History {
 /// All or nothing: any query that fails in the end fails the read.
 pub async fn read(server: &Server<'_>, window: Window) -> Result<History> {
     let (mut ledger, mut begins, mut gaps) = (Ledger::default(), None, Vec::<Window>::new());
+    let mut any_misnamed = false;
     for start in (window.start..window.end).step_by(SLICE_SECONDS as usize) {
         let slice = Window { start, end: window.end.min(start + SLICE_SECONDS) };
         let running = server.ask(Question::Running, &[], slice).await?;
         ledger.begin_slice(running.iter().map(Series::pod));
-        let mut has_owners = false;
+        let mut owners = Owners::default();
         if !running.is_empty() {
             begins.get_or_insert(start);
-            has_owners = identify(server, &mut ledger, slice).await?;
+            owners = identify(server, &mut ledger, slice).await?;
+            any_misnamed |= owners.any_misnamed;
             for pods in promql::batches(&ledger.identified()) {
                 measure(server, &mut ledger, pods, slice).await?;
             }
         }
         match gaps.last_mut() {
-            _ if has_owners || begins.is_none() => {}
+            _ if owners.any_found || begins.is_none() => {}
             Some(gap) if gap.end == start => gap.end = slice.end,
             _ => gaps.push(slice),
         }
@@ -61,15 +63,26 @@ pub async fn read(server: &Server<'_>, window: Window) -> Result<History> {
         )
     })?;
     ensure!(
+        !(any_misnamed && measurements.containers.is_empty()),
+        "{url} has pods' names in kube_pod_owner's `exported_pod`; scrape kube-state-metrics with \
+         `honor_labels: true`"
+    );
+    ensure!(
         measurements.pods_without_owner_series < measurements.pods,
-        "{url} has no kube_pod_owner for any pod that ran; scrape kube-state-metrics with \
-         `honor_labels: true`, and use only labels in --selector that its series have too"
+        "{url} has no kube_pod_owner for any pod that ran; scrape kube-state-metrics, and use \
+         only labels in --selector that its series have too"
     );
     Ok(History { measurements, begins, gaps })
 }
 
-/// Returns whether any pod of the slice has an owner series.
-async fn identify(server: &Server<'_>, ledger: &mut Ledger, slice: Window) -> Result<bool> {
+/// What kube-state-metrics had on the pods of a slice.
+#[derive(Default)]
+struct Owners {
+    any_found: bool,
+    any_misnamed: bool,
+}
+
+async fn identify(server: &Server<'_>, ledger: &mut Ledger, slice: Window) -> Result<Owners> {
     let wider = Window {
         start: slice.start - OWNER_MARGIN_SECONDS,
         end: (slice.end + OWNER_MARGIN_SECONDS)
@@ -79,10 +92,10 @@ async fn identify(server: &Server<'_>, ledger: &mut Ledger, slice: Window) -> Re
     let questions = [Question::Owners, Question::Labels, Question::Annotations];
     let answers = try_join_all(questions.map(|question| server.ask(question, &[], wider))).await?;
     // Without `honor_labels`, every series bears the name of kube-state-metrics' own pod.
-    let is_of_its_pod =
-        |series: &&Series| ["", series.label("pod")].contains(&series.label("exported_pod"));
-    let mut has_owners = false;
-    for series in answers.iter().flatten().filter(is_of_its_pod) {
+    let (sound, misnamed): (Vec<_>, Vec<_>) = (answers.iter().flatten())
+        .partition(|series| ["", series.label("pod")].contains(&series.label("exported_pod")));
+    let mut owners = Owners { any_found: false, any_misnamed: !misnamed.is_empty() };
+    for series in sound {
         let clue = match [promql::WORKLOAD_LABEL, promql::WORKLOAD_ANNOTATION]
             .map(|key| series.label(key))
         {
@@ -92,9 +105,9 @@ async fn identify(server: &Server<'_>, ledger: &mut Ledger, slice: Window) -> Re
             ["", annotation] => Clue::Annotation(annotation),
             [label, _] => Clue::Label(label),
         };
-        has_owners |= ledger.identify(&series.pod(), clue);
+        owners.any_found |= ledger.identify(&series.pod(), clue);
     }
-    Ok(has_owners)
+    Ok(owners)
 }
 
 async fn measure(

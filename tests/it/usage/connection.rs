@@ -10,11 +10,11 @@ use tokio::runtime::Runtime;
 
 use super::{END, UNTIL, assert_says, build, thrice};
 use crate::support::command::{finish, jobpack_command};
-use crate::support::free_ports;
 use crate::support::history::{HOUR, Run};
 use crate::support::pki::Pki;
 use crate::support::process::Scratch;
 use crate::support::prometheus::Prometheus;
+use crate::support::{free_ports, list};
 
 const TABLE: &str = "namespace,workload,container,cpu,memory,runs,updated\n\
     team,rollup,app,575m,115Mi,3,2026-01-02T00:00:00Z\n";
@@ -120,6 +120,9 @@ fn a_slice_with_too_many_samples_is_split() {
 fn a_read_rides_out_passing_faults_and_any_other_leaves_the_table_alone() {
     let mut runs = thrice("rollup", 0.5, |run| run).to_vec();
     runs.push(Run { owner: None, ..Run::of_cron_job("ownerless", "a", END - HOUR, 300.0, 1.0) });
+    runs.push(Run::of_cron_job("team", "once", END - 2.0 * HOUR, 300.0, 1.0));
+    let exporter = Run::of_cron_job("monitoring", "exporter", END - HOUR, 300.0, 1.0);
+    runs.push(Run { owner: Some(("ReplicaSet", "exporter".into())), ..exporter });
     let (prometheus, scratch) = (Prometheus::with(&runs, &[]), Scratch::new());
     let gateway = Gateway::before(&prometheus);
 
@@ -153,23 +156,17 @@ fn a_read_rides_out_passing_faults_and_any_other_leaves_the_table_alone() {
     assert_says(&run, 0, "Retrying in 1s: it answered 429");
     assert_eq!(run.stderr.matches("Retrying").count(), 4, "{}", run.stderr);
 
-    let refused = Arc::new(AtomicUsize::new(0));
-    let refusals = Arc::clone(&refused);
-    gateway.set(move |_, headers, answer| {
-        let length: usize = headers["content-length"].to_str().unwrap().parse().unwrap();
-        if length > 600 {
-            refusals.fetch_add(1, Ordering::SeqCst);
-            (StatusCode::PAYLOAD_TOO_LARGE, "too large").into_response()
+    // Two pods ran at once, so no slice is short enough for this limit.
+    gateway.set(|_, _, answer| {
+        let is_too_many =
+            answer["data"]["resultType"] == "matrix" && list(&answer["data"]["result"]).len() > 1;
+        if is_too_many {
+            (StatusCode::BAD_REQUEST, "series limit exceeded").into_response()
         } else {
             pass(answer)
         }
     });
-    assert_eq!(
-        build(&gateway.url, &[SINCE, "--retries=0"]).text(),
-        TABLE,
-        "with fewer pods to a query"
-    );
-    assert!(refused.load(Ordering::SeqCst) > 0);
+    assert_eq!(build(&gateway.url, &[SINCE, "--retries=0"]).text(), TABLE);
 
     let good = TABLE.replace("575m", "2").replace("2026-01", "2020-01");
     let file = scratch.write("usage.csv", &good);
@@ -194,11 +191,11 @@ fn a_read_rides_out_passing_faults_and_any_other_leaves_the_table_alone() {
         r#"--selector=cluster='prod"} or up{a="'"#,
         "has no container_cpu_usage_seconds_total",
     );
-    // As without `honor_labels`, where the exporter's own pod seems to have all the owners.
+    // As without `honor_labels`, where only the exporter's own pod has its name in `pod`.
     gateway.set(|_, _, mut answer| {
         let series = answer["data"]["result"].as_array_mut().unwrap().iter_mut();
         series
-            .filter(|series| series["metric"]["owner_kind"].is_string())
+            .filter(|series| series["metric"]["owner_kind"] == "Job")
             .for_each(|series| series["metric"]["exported_pod"] = json!("another"));
         pass(answer)
     });
