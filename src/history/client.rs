@@ -143,6 +143,7 @@ fn secret(file: &Path) -> Result<String> {
 fn authorities(file: &Path) -> Result<Vec<Certificate>> {
     let found = Certificate::from_pem_bundle(Source::read(file, 16)?.text.as_bytes()).ok();
     found.filter(|found| !found.is_empty()).with_context(|| {
-        format!("{} holds no certificate; --ca-file takes PEM, which starts with -----BEGIN CERTIFICATE-----", file.display())
+        let cure = "--ca-file takes PEM, which starts with -----BEGIN CERTIFICATE-----";
+        format!("{} holds no certificate; {cure}", file.display())
     })
 }

@@ -61,7 +61,10 @@ impl Entry {
         } else {
             // Unlike a plain create, an apply can be granted for one name. The ConfigMap lacks the
             // release's instance label, by which Argo CD would find and prune it.
-            let labels = json!({"app.kubernetes.io/name": "jobpack", "app.kubernetes.io/managed-by": "jobpack"});
+            let labels = json!({
+                "app.kubernetes.io/name": "jobpack",
+                "app.kubernetes.io/managed-by": "jobpack",
+            });
             let mut object = serde_json::to_value(next)?;
             object["metadata"] = json!({"name": self.name, "labels": labels});
             call(self.api.patch(

@@ -121,6 +121,10 @@ impl Destination {
 fn parse(source: &Arc<Source>) -> Result<Document> {
     Document::parse(source).map_err(|errors| {
         errors.iter().for_each(tell);
-        anyhow!("nothing was written, since that would lose part of {}; mend it, or start anew with `--previous /dev/null`", source.name)
+        anyhow!(
+            "nothing was written, since that would lose part of {}; mend it, or start anew with \
+             `--previous /dev/null`",
+            source.name
+        )
     })
 }

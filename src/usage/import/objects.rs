@@ -11,6 +11,9 @@ use crate::manifest::{self, Manifest};
 use crate::quantity::{Quantity, Resource};
 use crate::source::Source;
 
+const CURE: &str =
+    "import what `krr simple -f json --fileoutput FILE` or `kubectl get vpa -A -o json` writes";
+
 pub fn read(source: &Arc<Source>, import: &mut Import) -> Result<(), Diagnostic> {
     for manifest in manifest::read(source)? {
         if manifest.object["scans"].is_array() {
@@ -18,9 +21,11 @@ pub fn read(source: &Arc<Source>, import: &mut Import) -> Result<(), Diagnostic>
         } else if derive::kind(&manifest.object) == "VerticalPodAutoscaler" {
             read_vpa(&manifest, import)?;
         } else if !manifest.object.is_null() {
-            return Err(Diagnostic::error("this is neither KRR's result nor a VerticalPodAutoscaler")
-                .at(manifest.site(""))
-                .cure("import what `krr simple -f json --fileoutput FILE` or `kubectl get vpa -A -o json` writes"));
+            return Err(Diagnostic::error(
+                "this is neither KRR's result nor a VerticalPodAutoscaler",
+            )
+            .at(manifest.site(""))
+            .cure(CURE));
         }
     }
     Ok(())
