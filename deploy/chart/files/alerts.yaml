@@ -99,7 +99,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The usage table is over 30 days old, so requests may have drifted from real use.
-          runbook: Check whatever writes the table, or measure the workloads again.
+          runbook: Check whatever writes the table, such as the log of the chart's CronJob, or run jobpack usage build.
 
       - alert: JobpackUsageRowsLacking
         expr: >-
