@@ -123,8 +123,7 @@ pub fn findings(found: &Measurements, rows: &Records, too_few: &Records, rules: 
 fn misfits(found: &Measurements, rows: &Records, resource: Resource) -> Vec<(f64, String)> {
     let misfit = |(key, row): (_, &Record)| {
         let needs = row.amounts[resource as usize]?;
-        let request =
-            found.containers.get(key)?.requests[resource as usize].filter(|request| *request > 0.0);
+        let request = found.containers.get(key)?.request(resource).filter(|request| *request > 0.0);
         let asks = request.map_or(Quantity::ZERO, |request| resource.rounded(request));
         let asked = request.map_or("nothing".into(), |_| resource.format(asks));
         let line = format!("{key}: asks {asked}, needs {}", resource.format(needs));

@@ -25,8 +25,8 @@ pub struct Evidence {
     pub throttled_runs: usize,
     peak_bytes: Option<f64>,
     pub last_seen: f64,
-    /// What the latest run asked for, by resource.
-    pub requests: [Option<f64>; 2],
+    /// By resource, each with when its run was last seen.
+    requests: [Option<(f64, f64)>; 2],
 }
 
 impl Evidence {
@@ -39,9 +39,18 @@ impl Evidence {
             None => self.glimpsed_runs += 1,
         }
         self.peak_bytes = self.peak_bytes.into_iter().chain(container.peak_bytes).reduce(f64::max);
-        if run.last_seen >= self.last_seen {
-            (self.last_seen, self.requests) = (run.last_seen, container.requests);
+        self.last_seen = self.last_seen.max(run.last_seen);
+        for (latest, request) in self.requests.iter_mut().zip(container.requests) {
+            // A run that has just begun may not have been scraped for its requests yet.
+            if request.is_some() && latest.is_none_or(|(seen, _)| seen <= run.last_seen) {
+                *latest = request.map(|request| (run.last_seen, request));
+            }
         }
+    }
+
+    /// In cores or bytes, of the latest run that has one.
+    pub fn request(&self, resource: Resource) -> Option<f64> {
+        self.requests[resource as usize].map(|(_, request)| request)
     }
 
     pub fn measured_runs(&self) -> usize {

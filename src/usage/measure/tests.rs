@@ -94,3 +94,19 @@ fn a_pod_is_filed_under_the_first_name_that_the_webhook_would_try_and_a_table_ca
         assert_eq!(outcomes, [expected], "{clues:?}");
     }
 }
+
+#[test]
+fn a_container_asks_for_what_its_latest_run_with_a_known_request_did() {
+    let mut ledger = Ledger::default();
+    let runs = [("a", 200.0, Some(2.0)), ("b", 100.0, Some(1.0)), ("c", 300.0, None)];
+    ledger.begin_slice(runs.map(|(name, ..)| pod(name)));
+    for (name, time, request) in runs {
+        ledger.identify(&pod(name), JOB);
+        note_cpu(&mut ledger, &pod(name), 0, &[(time, 1.0)]);
+        if let Some(cores) = request {
+            ledger.note(&pod(name), "app", Reading::Request(Resource::Cpu, cores));
+        }
+    }
+    let (_, evidence) = ledger.finish().containers.pop_first().unwrap();
+    assert_eq!(Resource::ALL.map(|resource| evidence.request(resource)), [Some(2.0), None]);
+}
