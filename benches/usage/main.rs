@@ -1,6 +1,6 @@
 //! `jobpack usage build` over a week in a real Prometheus, with 10,000 runs and with ten times as many.
 //!
-//! Needs Linux, `prometheus` and `promtool` on `PATH`, and about 8 GB in the temporary folder.
+//! Needs Linux, `prometheus` and `promtool` on `PATH`, and a few GB in the temporary folder.
 
 #[path = "../../tests/it/support/history.rs"]
 mod history;
