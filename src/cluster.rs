@@ -9,6 +9,8 @@ use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
+/// The name under which the API server records the fields that jobpack wrote.
+pub const FIELD_MANAGER: &str = "jobpack";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between attempts at a call or a watch that failed. Short, because pods are patched on stale
 /// facts meanwhile, and a few replicas are no load.

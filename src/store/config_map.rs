@@ -9,9 +9,8 @@ use kube::Api;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 
-use crate::cluster::call;
+use crate::cluster::{FIELD_MANAGER, call};
 
-const FIELD_MANAGER: &str = "jobpack";
 /// The API server's limit on all of a ConfigMap's values together.
 const MAX_BYTES: usize = 1 << 20;
 /// Up to here, `kubectl get` can show the table.
