@@ -96,6 +96,8 @@ impl Args {
         let window = Window { start, end: now.as_second() };
         let client = connection.client()?;
         let mut destination = destination.open().await?;
+        // Finds what would stop the write now, and not after a long read.
+        destination.previous().await?;
 
         let matchers: Vec<_> = selector.into_iter().flat_map(|selector| selector.0).collect();
         let history = {

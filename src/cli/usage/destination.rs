@@ -51,7 +51,6 @@ pub struct Destination {
 }
 
 impl Args {
-    /// Finds what would stop the write now, and not after a long read.
     pub async fn open(self) -> Result<Destination> {
         let Self { output, configmap, configmap_key, previous, cluster } = self;
         let place = match (output.filter(|path| path != Path::new("-")), configmap) {
@@ -75,25 +74,22 @@ impl Args {
             (None, None) => Place::Stdout,
         };
         let named = previous.map(|path| parse(&Source::read(&path, MAX_TABLE_MIB)?)).transpose()?;
-        let mut destination = Destination { place, named };
-        destination.previous().await?;
-        Ok(destination)
+        Ok(Destination { place, named })
     }
 }
 
 impl Destination {
     /// As it is now, so that an edit made during a long read is not undone.
     pub async fn previous(&mut self) -> Result<Document> {
-        let stored = match &mut self.place {
-            Place::ConfigMap(entry) => Some((entry.read().await?, entry.to_string())),
-            _ => None,
-        };
-        match (&self.named, stored, &self.place) {
-            (Some(named), ..) => Ok(named.clone()),
-            (None, Some((bytes, name)), _) => {
-                parse(&Source::decode(name, &bytes[..], MAX_TABLE_MIB)?)
+        match (&mut self.place, &self.named) {
+            // The write needs the ConfigMap's version and its other keys.
+            (Place::ConfigMap(entry), Some(named)) => entry.read().await.map(|_| named.clone()),
+            (_, Some(named)) => Ok(named.clone()),
+            (Place::ConfigMap(entry), None) => {
+                let bytes = entry.read().await?;
+                parse(&Source::decode(entry.to_string(), &bytes[..], MAX_TABLE_MIB)?)
             }
-            (None, None, Place::File(path)) if path.exists() && !file::is_stream(path) => {
+            (Place::File(path), None) if path.exists() && !file::is_stream(path) => {
                 parse(&Source::read(path, MAX_TABLE_MIB)?)
             }
             _ => Ok(Document::default()),
