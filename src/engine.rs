@@ -34,7 +34,9 @@ pub struct Snapshot {
     /// `None` turns sizing off: with only `min` and no rows, it would treat large jobs as small.
     pub(crate) usage: Option<Arc<UsageTable>>,
     pub(crate) facts: Arc<Facts>,
-    own_namespace: String,
+    /// Pods are gated only while a controller is known to be there to release them.
+    pub(crate) has_controller: bool,
+    pub(crate) own_namespace: String,
 }
 
 impl Snapshot {
@@ -45,6 +47,7 @@ impl Snapshot {
             policies: policies.into(),
             usage: Some(usage.into()),
             facts: Arc::default(),
+            has_controller: false,
             own_namespace,
         }
     }
@@ -134,7 +137,7 @@ pub(crate) fn decide<'a>(
     };
 
     let is_enforcing = |policy: &Policy| policy.mode == Mode::Enforce;
-    let untouched = Draft::new(snapshot.facts.of(namespace), pod);
+    let untouched = Draft::new(snapshot, namespace, pod);
     let (mut draft, mut steps) = context.settle(&untouched, is_enforcing);
     if !records::write_changes(&mut draft, &steps) {
         draft = untouched;
@@ -190,7 +193,7 @@ pub(crate) fn explain<'a>(
 ) -> Decision<'a> {
     let mut decision = decide(snapshot, namespace, pod);
     if decision.exemption.is_none() {
-        let draft = Draft::new(snapshot.facts.of(namespace), pod);
+        let draft = Draft::new(snapshot, namespace, pod);
         let is_idle = |policy: &&Policy| !decision.steps.iter().any(|step| step.is_of(policy));
         let idle = snapshot.policies.all().iter().filter(is_idle);
         let unmatched = idle.filter(|policy| !policy.scope.matches(&draft));

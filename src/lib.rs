@@ -39,6 +39,7 @@ mod identity;
 mod inputs;
 mod manifest;
 mod names;
+mod pace;
 mod pod;
 mod policy;
 mod quantity;

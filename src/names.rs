@@ -8,6 +8,8 @@ pub const ORIGINAL_REQUESTS: &str = "jobpack.dev/original-requests";
 pub const SHADOW: &str = "jobpack.dev/shadow";
 /// Opts a pod out of all actions or of some.
 pub const SKIP: &str = "jobpack.dev/skip";
+/// The scheduling gate of a paced pod, and the annotation that holds its settings.
+pub const PACE: &str = "jobpack.dev/pace";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
 

@@ -59,11 +59,19 @@ pub struct Spec<'a> {
     pub affinity: Option<Affinity<'a>>,
     pub tolerations: Option<Vec<Toleration<'a>>>,
     pub topology_spread_constraints: Option<Vec<SpreadConstraint<'a>>>,
+    pub scheduling_gates: Option<Vec<Gate<'a>>>,
     pub runtime_class_name: Option<IgnoredAny>,
     pub priority_class_name: Option<Text<'a>>,
     pub active_deadline_seconds: Option<IgnoredAny>,
     pub overhead: Option<Amounts<'a>>,
     pub resources: Option<Resources<'a>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "a scheduling gate")]
+pub struct Gate<'a> {
+    #[serde(borrow)]
+    pub name: Text<'a>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -137,6 +145,10 @@ impl<'a> Pod<'a> {
 
     pub fn is_bound(&self) -> bool {
         self.spec.node_name.as_ref().is_some_and(|node| !node.is_empty())
+    }
+
+    pub fn has_gate(&self, name: &str) -> bool {
+        items(&self.spec.scheduling_gates).iter().any(|gate| *gate.name == *name)
     }
 
     pub fn init_containers(&self) -> &[Container<'a>] {

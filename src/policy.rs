@@ -21,6 +21,7 @@ pub(crate) use self::format::{Direction, Mode, SpotMode};
 pub(crate) use self::scope::{Candidate, Mismatch, Scope};
 pub(crate) use self::spot::Spot;
 use crate::diagnostic::Diagnostic;
+use crate::pace::Settings;
 use crate::pod::{NodeTerm, Pairs, Preference, Toleration};
 use crate::quantity::{Quantity, Resource};
 use crate::source::{Site, Source};
@@ -51,6 +52,7 @@ pub(crate) struct Policy {
     pub required_nodes: NodeTerm<'static>,
     pub preferred_nodes: Vec<Preference<'static>>,
     pub sizing: Vec<Sizing>,
+    pub pace: Option<Pace>,
     pub labels: Pairs<'static>,
     pub annotations: Pairs<'static>,
     pub node_selector: Pairs<'static>,
@@ -70,6 +72,13 @@ pub(crate) struct Sizing {
     pub site: Site,
 }
 
+#[derive(Debug)]
+pub(crate) struct Pace {
+    pub settings: Settings,
+    /// The same for every pod, so it is encoded once.
+    pub annotation: String,
+}
+
 impl Policy {
     pub fn has(&self, action: Action) -> bool {
         match action {
@@ -84,6 +93,7 @@ impl Policy {
             Action::Labels => !self.labels.is_empty(),
             Action::Annotations => !self.annotations.is_empty(),
             Action::NodeSelector => !self.node_selector.is_empty(),
+            Action::Pace => self.pace.is_some(),
         }
     }
 
@@ -135,6 +145,12 @@ impl PolicySet {
 
     pub(crate) fn all(&self) -> &[Policy] {
         &self.0
+    }
+
+    /// The settings of the first enforcing policy that paces.
+    pub(crate) fn pacing(&self) -> Option<Settings> {
+        let mut enforcing = self.0.iter().filter(|policy| policy.mode == Mode::Enforce);
+        enforcing.find_map(|policy| Some(policy.pace.as_ref()?.settings))
     }
 }
 

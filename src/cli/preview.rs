@@ -76,7 +76,11 @@ impl Args {
         let gatherer = Gatherer::new(config.cluster.named())?;
         let default_namespace = default_namespace.or_else(|| gatherer.default_namespace());
         let mut run = Run {
-            snapshot: Snapshot::new(policies, usage.table, &config.cluster.namespace),
+            // What a policy would do is of interest before any controller is installed.
+            snapshot: Snapshot {
+                has_controller: true,
+                ..Snapshot::new(policies, usage.table, &config.cluster.namespace)
+            },
             gatherer,
             printer: Printer::new(output),
             verdict: Verdict::Fine,

@@ -3,6 +3,7 @@
 mod bin_pack;
 mod entries;
 mod node_affinity;
+mod pace;
 mod right_size;
 mod spot;
 mod tolerations;
@@ -29,6 +30,7 @@ pub struct Pass<'a> {
     /// Entries that enforcing policies put there, which a shadow policy may imagine replacing.
     enforced_keys: Vec<Key<'a>>,
     decided_spot: bool,
+    decided_pace: bool,
     decided_requests: Vec<[bool; 2]>,
     /// Taken once, since raising a request to its limit can make a pod Guaranteed.
     started_guaranteed: bool,
@@ -57,6 +59,7 @@ impl<'a> Pass<'a> {
             decided_keys: Vec::with_capacity(8),
             enforced_keys,
             decided_spot: false,
+            decided_pace: false,
             decided_requests: vec![[false; 2]; draft.requests.len()],
             started_guaranteed: right_size::is_guaranteed(&draft),
             draft,
@@ -89,6 +92,7 @@ impl<'a> Pass<'a> {
                 Action::RightSize => {
                     policy.sizing.iter().for_each(|s| right_size::apply(turn, s, rows))
                 }
+                Action::Pace => policy.pace.iter().for_each(|pace| pace::apply(turn, pace)),
                 Action::Labels => entries::apply(turn, entries::Map::Labels, &policy.labels),
                 Action::Annotations => {
                     entries::apply(turn, entries::Map::Annotations, &policy.annotations)

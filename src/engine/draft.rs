@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Snapshot;
 use crate::facts::Namespace;
 use crate::pod::{
     Affinity, Amount, NodeTerm, Owner, Pairs, Pod, Preference, Requirement, Text, Toleration,
@@ -13,6 +14,8 @@ use crate::quantity::{Quantity, Resource};
 #[derive(Clone, Debug)]
 pub struct Draft<'a> {
     pub namespace: Namespace<'a>,
+    /// Whether anything would remove a gate.
+    pub has_controller: bool,
     pub pod: &'a Pod<'a>,
     pub labels: Overlay<'a>,
     pub annotations: Overlay<'a>,
@@ -23,6 +26,7 @@ pub struct Draft<'a> {
     pub preferred: Vec<&'a Preference<'a>>,
     pub packing: Vec<&'a BinPack>,
     pub cap: Option<&'a Cap>,
+    pub adds_gate: bool,
     /// New requests by container, in the order of [`Pod::all_containers`], and by resource.
     pub requests: Vec<[Option<Quantity>; Resource::ALL.len()]>,
 }
@@ -62,9 +66,10 @@ impl<'a> Overlay<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(namespace: Namespace<'a>, pod: &'a Pod<'a>) -> Self {
+    pub fn new(snapshot: &'a Snapshot, namespace: &'a str, pod: &'a Pod<'a>) -> Self {
         Self {
-            namespace,
+            namespace: snapshot.facts.of(namespace),
+            has_controller: snapshot.has_controller,
             pod,
             labels: Overlay::over(pod.labels()),
             annotations: Overlay::over(pod.annotations()),
@@ -74,6 +79,7 @@ impl<'a> Draft<'a> {
             preferred: Vec::new(),
             packing: Vec::new(),
             cap: None,
+            adds_gate: false,
             requests: vec![[None; 2]; pod.all_containers().count()],
         }
     }

@@ -7,6 +7,7 @@ mod writer;
 
 use self::writer::{Object, Writer};
 use super::draft::Draft;
+use crate::names;
 use crate::quantity::Resource;
 
 const NODE_AFFINITY: &str = "/spec/affinity/nodeAffinity";
@@ -39,6 +40,8 @@ pub fn build(draft: &Draft<'_>) -> Option<Vec<u8>> {
         spec.topology_spread_constraints.is_some(),
         cap.as_slice(),
     );
+    let gate = draft.adds_gate.then_some(Object(&[("name", names::PACE)]));
+    patch.append("/spec/schedulingGates", spec.scheduling_gates.is_some(), gate.as_slice());
     requests(&mut patch, draft);
     patch.finish()
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::names;
+use crate::pace::Settings;
 use crate::pod::{NodeTerm, Preference, Toleration};
 use crate::policy::{Action, BinPack, Policy};
 use crate::quantity::{Quantity, Resource};
@@ -31,6 +33,7 @@ pub enum Item<'a> {
     Packing(&'a BinPack),
     OtherNamespaces,
     PodsPerNode(i32),
+    Gate(Settings),
     Resource(Resource),
     Request {
         container: &'a str,
@@ -61,6 +64,7 @@ pub enum Reason {
     NotSynced,
     UnknownNamespace,
     NoTable,
+    NoController,
     AnnotationLimit,
     Contradiction,
     SeveralTerms,
@@ -104,6 +108,7 @@ impl Reason {
                 ("unknown_namespace", "namespaceSelector needs a namespace that was not found")
             }
             Self::NoTable => ("no_table", "the usage table could not be loaded"),
+            Self::NoController => ("no_controller", "no controller is there to release the pod"),
             Self::AnnotationLimit => {
                 ("annotation_limit", "the pod's annotations would pass 256 KiB")
             }
@@ -197,6 +202,7 @@ impl fmt::Display for Item<'_> {
             Self::PodsPerNode(most) => {
                 write!(f, "cap of {most} such pods a node in each namespace")
             }
+            Self::Gate(settings) => write!(f, "gate {} ({settings})", names::PACE),
             Self::Resource(resource) => write!(f, "{resource}"),
             Self::Request { container, resource, from, to, target } => {
                 let from = from.map_or_else(|| "unset".to_owned(), |from| resource.format(from));

@@ -2,6 +2,7 @@
 
 mod matching;
 mod namespaces;
+mod pacing;
 mod placement;
 mod sizing;
 
@@ -63,7 +64,7 @@ fn run_in(facts: Facts, specs: &[&str], rows: &str, before: Value) -> Outcome {
     let table = UsageTable::parse(&table).unwrap();
     assert_eq!(table.rejected_rows, 0);
     let snapshot = Snapshot::new(from_specs(specs).unwrap(), table.table, "jobpack-system");
-    let snapshot = Snapshot { facts: facts.into(), ..snapshot };
+    let snapshot = Snapshot { facts: facts.into(), has_controller: true, ..snapshot };
     let pass = |before: &Value| {
         let view = Pod::deserialize(before).unwrap();
         let decision = decide(&snapshot, view.namespace().unwrap(), &view);

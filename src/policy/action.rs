@@ -13,11 +13,12 @@ pub enum Action {
     Labels,
     Annotations,
     NodeSelector,
+    Pace,
 }
 
 impl Action {
     /// In the order in which a policy's actions run.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::BinPack,
         Self::Protect,
         Self::Spot,
@@ -27,6 +28,7 @@ impl Action {
         Self::Labels,
         Self::Annotations,
         Self::NodeSelector,
+        Self::Pace,
     ];
 
     pub fn name(self) -> &'static str {
@@ -40,6 +42,7 @@ impl Action {
             Self::Labels => "labels",
             Self::Annotations => "annotations",
             Self::NodeSelector => "nodeSelector",
+            Self::Pace => "pace",
         }
     }
 

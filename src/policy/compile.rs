@@ -4,6 +4,7 @@
 //! faults. A policy with a fault is thrown away by the caller.
 
 mod keys;
+mod pacing;
 mod placement;
 mod protection;
 mod scope;
@@ -54,6 +55,7 @@ impl Compiler<'_> {
             tolerations,
             node_affinity,
             right_size,
+            pace,
             labels,
             annotations,
             node_selector,
@@ -91,6 +93,7 @@ impl Compiler<'_> {
             required_nodes,
             preferred_nodes,
             sizing: self.right_size(right_size),
+            pace: pace.0.as_ref().map(|pace| self.pace(pace)),
             labels: self.pod_labels(labels),
             annotations: self.pod_annotations(annotations),
             node_selector: self.labels(node_selector),

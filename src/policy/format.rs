@@ -70,6 +70,8 @@ pub struct Spec {
     pub node_affinity: Option<NodeAffinity>,
     /// Sets requests from the usage table.
     pub right_size: At<Section<RightSize>>,
+    /// Limits how many pods start on a node at once. It needs `jobpack controller`.
+    pub pace: Section<Pace>,
     /// Labels to add. An existing label is never replaced.
     pub labels: Entries,
     /// Annotations to add.
@@ -278,6 +280,21 @@ pub enum Direction {
     Both,
 }
 
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Pace {
+    /// The most pods between release and running on one node. 8 by default.
+    #[schemars(range(min = 1))]
+    pub max_starting_per_node: Option<At<i64>>,
+    /// After this long a pod is released whatever the nodes are doing, so make it longer than a new
+    /// node takes to arrive. `10m` by default.
+    pub max_wait: Option<At<Scalar>>,
+}
+
+impl Settings for Pace {
+    const EXAMPLE: &str = "{maxStartingPerNode: 8}";
+}
+
 impl Settings for BinPack {
     const EXAMPLE: &str = "{weight: 100}";
 }
@@ -309,7 +326,8 @@ pub fn cure_for_key(key: &str, valid: &[&str]) -> Option<&'static str> {
         "namespace" if beside("name") => {
             "a policy is cluster-wide; confine it with `spec.match.namespaces`"
         }
-        "pace" => "this release cannot pace pods; remove it",
+        "maxPodsPerNode" if beside("maxWait") => "put it under `binPack`",
+        "maxStartingPerNode" | "maxWait" if !beside("maxWait") => "put it under `pace`",
         "kinds" | "kind" if beside("owners") => "name the kind of the pod's owner in `owners`",
         "labels" | "matchLabels" if beside("selector") => "put labels under `selector.matchLabels`",
         "owners" | "namespaces" | "selector" | "namespaceSelector" if beside("match") => {

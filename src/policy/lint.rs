@@ -120,11 +120,15 @@ fn overridden_preference(policy: &Policy, policies: &PolicySet) -> Option<Diagno
     if !prefers_spot && policy.preferred_nodes.is_empty() {
         return None;
     }
+    // The controller puts a pod's preferences before packing.
+    if applier(Action::Pace, policy, policies).is_some() {
+        return None;
+    }
     let packing = applier(Action::BinPack, policy, policies)?;
     Lint::PackingOverridesPreference.warn(
         policy,
         &format!("has a node preference that {packing} will override once jobs run on other nodes"),
-        "give the other nodes a `PreferNoSchedule` taint, which outweighs packing, or require the nodes",
+        "give the other nodes a `PreferNoSchedule` taint, which outweighs packing, or require the nodes, or add `pace`",
     )
 }
 

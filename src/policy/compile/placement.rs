@@ -17,7 +17,12 @@ fn some_if_any<T>(list: Vec<T>) -> Option<Vec<T>> {
 }
 
 impl Compiler<'_> {
-    fn within(&mut self, what: &str, number: &At<i64>, range: RangeInclusive<i32>) -> i32 {
+    pub(super) fn within(
+        &mut self,
+        what: &str,
+        number: &At<i64>,
+        range: RangeInclusive<i32>,
+    ) -> i32 {
         let fitting = i32::try_from(number.value).ok().filter(|number| range.contains(number));
         fitting.unwrap_or_else(|| {
             let cure = format!("use a number from {} to {}", range.start(), range.end());

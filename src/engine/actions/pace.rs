@@ -1,0 +1,27 @@
+//! `pace`: a scheduling gate, and the settings for the controller that removes it.
+
+use super::{Item, Reason, Turn};
+use crate::names;
+use crate::policy::Pace;
+
+pub fn apply<'a>(turn: &mut Turn<'a, '_>, pace: &'a Pace) {
+    let outcome = add_gate(turn, pace);
+    turn.record(Item::Gate(pace.settings), outcome);
+}
+
+fn add_gate<'a>(turn: &mut Turn<'a, '_>, pace: &'a Pace) -> Result<(), Reason> {
+    if std::mem::replace(&mut turn.pass.decided_pace, true) {
+        return Err(Reason::EarlierPolicy);
+    }
+    let draft = &mut turn.pass.draft;
+    let is_gated = draft.adds_gate || draft.pod.has_gate(names::PACE);
+    if is_gated && draft.annotations.get(names::PACE) == Some(&pace.annotation) {
+        return Err(Reason::AlreadySet);
+    }
+    if !draft.has_controller {
+        return Err(Reason::NoController);
+    }
+    draft.adds_gate |= !is_gated;
+    draft.annotations.insert(names::PACE, pace.annotation.as_str().into());
+    Ok(())
+}

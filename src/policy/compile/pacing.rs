@@ -1,0 +1,34 @@
+//! `pace`.
+
+use super::Compiler;
+use crate::duration;
+use crate::pace::Settings;
+use crate::policy::lenient::Scalar;
+use crate::policy::{Pace, format};
+use crate::yaml::At;
+
+impl Compiler<'_> {
+    pub(super) fn pace(&mut self, written: &format::Pace) -> Pace {
+        let format::Pace { max_starting_per_node, max_wait } = written;
+        let mut settings = Settings::default();
+        if let Some(most) = max_starting_per_node {
+            settings.max_starting_per_node =
+                self.within("maxStartingPerNode", most, 1..=i32::MAX).cast_unsigned();
+        }
+        if let Some(seconds) = max_wait.as_ref().and_then(|wait| self.wait_in_seconds(wait)) {
+            settings.max_wait_seconds = seconds;
+        }
+        Pace { settings, annotation: settings.annotation() }
+    }
+
+    fn wait_in_seconds(&mut self, written: &At<Scalar>) -> Option<u32> {
+        let seconds = duration::parse(written).and_then(|wait| {
+            let seconds = u32::try_from(wait.as_secs()).ok();
+            seconds
+                .filter(|seconds| (1..=Settings::LONGEST_WAIT_SECONDS).contains(seconds))
+                .ok_or("use 1s to 24h, and longer than a new node takes to arrive, such as `10m`")
+        });
+        let problem = || format!("`{}` cannot be a `maxWait`", written.0);
+        seconds.map_err(|cure| self.refuse(&written.span, problem(), cure)).ok()
+    }
+}
