@@ -1,6 +1,6 @@
 //! Times and lengths of time as people write them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
@@ -17,6 +17,12 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
 /// A date, or a time that has no zone, is in UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     text.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok())
+}
+
+/// `None` before 1970.
+pub fn parse_system_time(text: &str) -> Option<SystemTime> {
+    let since_epoch = Duration::from_micros(parse_time(text)?.as_microsecond().try_into().ok()?);
+    SystemTime::UNIX_EPOCH.checked_add(since_epoch)
 }
 
 #[test]

@@ -8,9 +8,9 @@
 //! review or manifest ─► pod ──┘
 //! ```
 //!
-//! Only `cli`, `server`, `cluster`, `certs::keeper`, `history`, `store`, `inputs` and `source` do I/O.
-//! The rest is pure, so `serve`, `preview`, the tests and the benchmarks all get their answers from
-//! the same code.
+//! Only `cli`, `server`, `controller`, `daemon`, `cluster`, `certs::keeper`, `history`, `store`,
+//! `inputs` and `source` do I/O. The rest is pure, so `serve`, `preview`, the tests and the benchmarks
+//! all get their answers from the same code.
 //!
 //! ```
 //! use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
@@ -39,7 +39,9 @@ mod identity;
 mod inputs;
 mod manifest;
 mod names;
-mod pace;
+// Public for the benchmarks alone, and free to change.
+#[doc(hidden)]
+pub mod pace;
 mod pod;
 mod policy;
 mod quantity;

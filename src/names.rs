@@ -10,6 +10,12 @@ pub const SHADOW: &str = "jobpack.dev/shadow";
 pub const SKIP: &str = "jobpack.dev/skip";
 /// The scheduling gate of a paced pod, and the annotation that holds its settings.
 pub const PACE: &str = "jobpack.dev/pace";
+/// Says why the gate was removed.
+pub const RELEASED: &str = "jobpack.dev/released";
+/// The label of a pod that only asks for a node, and the gate that keeps it from ever running.
+pub const PLACEHOLDER: &str = "jobpack.dev/placeholder";
+/// On the controller's Lease, says why no more pods should be gated.
+pub const PAUSED: &str = "jobpack.dev/paused";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
 

@@ -1,5 +1,28 @@
 //! Decides which gated pod starts next, and on which node. No I/O, no clock and no metrics.
+//!
+//! ```text
+//! pods, nodes, Jobs ─► State ─► plan ─► releases, marks for autoscalers, placeholders
+//! ```
 
+mod job;
+mod node;
+mod placeholder;
+mod placement;
+mod plan;
+mod pod;
+mod resources;
 mod settings;
+mod state;
+mod steering;
 
+pub use self::job::Job;
+pub use self::node::Node;
+pub use self::placeholder::Placeholder;
+pub use self::plan::{Census, Order, Plan, Release, Step, plan};
+pub use self::pod::{NO_ROOM, Pod, Stage, Ticket};
 pub use self::settings::Settings;
+pub use self::state::{Failure, State, Uid};
+pub use self::steering::Nomination;
+
+#[cfg(test)]
+mod tests;

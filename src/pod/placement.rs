@@ -94,6 +94,7 @@ pub struct SpreadConstraint<'a> {
     pub when_unsatisfiable: Text<'a>,
     pub max_skew: i32,
     pub min_domains: Option<i32>,
+    pub label_selector: Option<LabelSelector<'a>>,
     pub match_label_keys: Option<Vec<Text<'a>>>,
 }
 
@@ -127,6 +128,15 @@ impl<'a> Affinity<'a> {
         changes(&self.pod_anti_affinity, true) || changes(&self.pod_affinity, false)
     }
 
+    /// Whether all that it says of other pods is a liking for those with some of the pod's own labels.
+    pub fn only_packs(&self, own_labels: &Pairs<'_>) -> bool {
+        let is_packing = |term: &&PodTerm<'_>| {
+            let labels = term.label_selector.as_ref().and_then(LabelSelector::plain_labels);
+            labels.is_some_and(|labels| labels.iter().all(|(k, v)| own_labels.get(k) == Some(v)))
+        };
+        self.preferred_pod_terms().filter(is_packing).count() == self.pod_terms().count()
+    }
+
     /// Every term of pod affinity and anti-affinity.
     pub fn pod_terms(&self) -> impl Iterator<Item = &PodTerm<'a>> {
         let both = self.pod_affinity.iter().chain(&self.pod_anti_affinity);
@@ -150,7 +160,12 @@ impl<'a> PodTerm<'a> {
     }
 }
 
-impl LabelSelector<'_> {
+impl<'a> LabelSelector<'a> {
+    /// `None` if it has expressions.
+    pub fn plain_labels(&self) -> Option<&Pairs<'a>> {
+        self.match_labels.as_ref().filter(|_| items(&self.match_expressions).is_empty())
+    }
+
     fn requirements(&self) -> impl Iterator<Item = Requirement<'_>> {
         let pairs = self.match_labels.iter().flat_map(Pairs::iter).map(Requirement::equals);
         pairs.chain(items(&self.match_expressions).iter().cloned())

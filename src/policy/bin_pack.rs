@@ -74,6 +74,12 @@ impl Cap {
         *own.topology_key == *HOSTNAME && *own.when_unsatisfiable == *HARD
     }
 
+    /// The labels that a constraint counts, if it is a cap.
+    pub fn labels_of<'c, 'a>(own: &'c SpreadConstraint<'a>) -> Option<&'c Pairs<'a>> {
+        let is_cap = Self::collides_with(own) && own.min_domains == Some(MORE_DOMAINS_THAN_NODES);
+        own.label_selector.as_ref().filter(|_| is_cap)?.plain_labels()
+    }
+
     pub fn is(&self, own: &SpreadConstraint<'_>) -> bool {
         (own.max_skew, own.min_domains) == (self.most, Some(MORE_DOMAINS_THAN_NODES))
     }

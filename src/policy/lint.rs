@@ -198,6 +198,11 @@ mod tests {
     }
 
     #[test]
+    fn packing_overrides_no_preference_of_a_paced_pod() {
+        assert_eq!(lint(&["spot:\nbinPack:", "pace:"], ""), [""; 0]);
+    }
+
+    #[test]
     fn policies_for_different_pods_do_not_warn_of_each_other() {
         let retryable = "{selector: {matchLabels: {retry: ok}}}";
         for (spot, protect) in [

@@ -1,0 +1,107 @@
+//! What a pod asks for and what a node has, for any resource.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::pod::Pairs;
+use crate::quantity::{ParseError, Quantity};
+
+const COMMON: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
+const CPU: usize = 0;
+const MEMORY: usize = 1;
+const PODS: usize = 3;
+
+/// Millicores of CPU, and whole units of all else. What is left of a node can be below zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    common: [i64; COMMON.len()],
+    /// Such as GPUs. Most pods have none, and then this takes no allocation.
+    others: Vec<(Box<str>, i64)>,
+}
+
+impl Resources {
+    fn entry(&mut self, name: &str) -> &mut i64 {
+        if let Some(index) = COMMON.iter().position(|common| *common == name) {
+            return &mut self.common[index];
+        }
+        let index =
+            self.others.iter().position(|(other, _)| **other == *name).unwrap_or_else(|| {
+                self.others.push((name.into(), 0));
+                self.others.len() - 1
+            });
+        &mut self.others[index].1
+    }
+
+    fn combine(&mut self, other: &Self, with: impl Fn(i64, i64) -> i64) {
+        for (own, other) in self.common.iter_mut().zip(other.common) {
+            *own = with(*own, other);
+        }
+        for (name, other) in &other.others {
+            let own = self.entry(name);
+            *own = with(*own, *other);
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+
+    pub fn subtract(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_sub);
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    /// Takes each amount that `other` has.
+    pub fn override_with(&mut self, other: &Self) {
+        self.combine(other, |own, other| if other > 0 { other } else { own });
+    }
+
+    pub fn count_as_one_pod(&mut self) {
+        self.common[PODS] = 1;
+    }
+
+    /// As in the scheduler, a pod fits an overcommitted resource that it does not ask for.
+    #[inline]
+    pub fn covers(&self, need: &Self) -> bool {
+        let has =
+            |name: &str| self.others.iter().find(|(own, _)| **own == *name).map_or(0, |o| o.1);
+        self.common.iter().zip(need.common).all(|(has, need)| need <= *has || need == 0)
+            && need.others.iter().all(|(name, need)| *need <= has(name) || *need == 0)
+    }
+
+    /// How full a node of this size is, from 0 to 1, by whatever runs out first.
+    pub fn fullness(&self, free: &Self) -> f64 {
+        let offered = [CPU, MEMORY, PODS].into_iter().filter(|&index| self.common[index] > 0);
+        let used = offered.map(|index| 1.0 - free.common[index] as f64 / self.common[index] as f64);
+        used.fold(0.0, f64::max)
+    }
+
+    /// As one container would ask for them.
+    pub fn as_requests(&self) -> BTreeMap<String, String> {
+        let common = COMMON.into_iter().zip(self.common).take(PODS);
+        let all = common.chain(self.others.iter().map(|(name, amount)| (&**name, *amount)));
+        let unit = |name| if name == COMMON[CPU] { "m" } else { "" };
+        let asked = all.filter(|(_, amount)| *amount > 0);
+        asked.map(|(name, amount)| (name.into(), format!("{amount}{}", unit(name)))).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut resources = Self::default();
+        for (name, text) in Pairs::deserialize(deserializer)?.iter() {
+            let amount = match text.parse() {
+                Ok(amount) => amount,
+                Err(ParseError::TooLarge) => Quantity::MAX,
+                Err(ParseError::Negative | ParseError::Malformed) => Quantity::ZERO,
+            };
+            let amount = if name == COMMON[CPU] { amount.as_f64() } else { amount.units().ceil() };
+            *resources.entry(name) = amount as i64;
+        }
+        Ok(resources)
+    }
+}
