@@ -2,8 +2,12 @@
 
 mod check;
 mod config;
+mod controller;
+mod daemon;
 mod preview;
+mod release;
 mod serve;
+mod socket;
 mod usage;
 
 use std::io::{self, Write};
@@ -39,6 +43,12 @@ enum Command {
     /// Write a usage table
     #[command(subcommand)]
     Usage(usage::Command),
+    /// Release paced pods, node by node
+    #[command(after_help = "Example:\n  jobpack controller --context staging")]
+    Controller(controller::Args),
+    /// Remove jobpack's scheduling gate from pods, with or without a controller
+    #[command(after_help = "Example:\n  jobpack release --all --context production")]
+    Release(release::Args),
     /// Print the JSON Schema of a policy, for editors
     #[command(after_help = "Example:\n  jobpack schema > policy.schema.json")]
     Schema,
@@ -58,6 +68,8 @@ pub fn run() -> ExitCode {
         Command::Preview(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Usage(command) => command.run(),
+        Command::Controller(args) => args.run(),
+        Command::Release(args) => args.run(),
         Command::Schema => print_schema(),
     };
     match verdict {

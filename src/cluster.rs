@@ -1,6 +1,10 @@
 //! Talking to the API server.
 
 pub mod facts;
+pub mod gated;
+pub mod lease;
+pub mod sweep;
+pub mod watch;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -69,7 +73,28 @@ pub enum CallError {
 impl CallError {
     /// Whether someone else wrote the object first.
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Failed(kube::Error::Api(status)) if status.is_conflict() || status.is_already_exists())
+        self.status() == Some(409)
+    }
+
+    /// Whether the object has changed or gone since it was read.
+    pub fn is_outdated(&self) -> bool {
+        matches!(self.status(), Some(404 | 409))
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.status() == Some(403)
+    }
+
+    /// Whether a permission, a validation or an admission policy forbids the write as it is.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.status(), Some(400 | 403 | 422))
+    }
+
+    fn status(&self) -> Option<u16> {
+        match self {
+            Self::Failed(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        }
     }
 }
 

@@ -51,6 +51,11 @@ impl Snapshot {
             own_namespace,
         }
     }
+
+    /// Without this, `pace` is skipped, since nothing would remove its gate.
+    pub fn with_controller(self) -> Self {
+        Self { has_controller: true, ..self }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -29,6 +29,8 @@ pub mod admission;
 mod certs;
 pub mod cli;
 mod cluster;
+mod controller;
+mod daemon;
 mod derive;
 mod diagnostic;
 mod duration;

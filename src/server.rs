@@ -1,14 +1,12 @@
 //! The webhook's two listeners, the tasks that keep its state current, and how it all stops.
 
-mod admin;
 mod body;
 mod connections;
 mod listener;
 mod live;
-pub(crate) mod logging;
 mod metrics;
+mod pacing;
 pub(crate) mod reload;
-mod signals;
 mod tls;
 mod webhook;
 
@@ -21,13 +19,15 @@ use axum_server::Control;
 use futures_util::FutureExt;
 use tokio::task::JoinSet;
 
+pub(crate) use self::listener::serve_admin;
 pub use self::listener::serve_https;
 pub(crate) use self::live::Live;
 pub(crate) use self::metrics::Metrics;
-use self::signals::{Signals, Stop};
 pub use self::tls::Identity;
 use crate::certs::keeper::Keeper;
 use crate::cluster;
+use crate::daemon::admin;
+use crate::daemon::signals::{Signals, Stop};
 use crate::facts::{Facts, Kind, Link};
 
 /// A review takes microseconds, so whatever is still open after this is an idle or stuck client.
@@ -55,14 +55,15 @@ impl Server {
         let mut tasks = JoinSet::new();
         tasks.spawn(reload::keep_current(watched, Arc::clone(&live)).map(|()| "the reloader"));
         if let Some(client) = cluster {
-            tasks.spawn(watch_cluster(client, Arc::clone(&live)).map(|()| "the cluster watch"));
+            tasks.spawn(watch_cluster(client.clone(), live.clone()).map(|()| "the cluster watch"));
+            tasks.spawn(pacing::stand_by(client, Arc::clone(&live)).map(|()| "the Lease watch"));
         }
         if let Some(keeper) = keeper {
             tasks.spawn(
                 keep_certificate(keeper, Arc::clone(&live)).map(|()| "the certificate keeper"),
             );
         }
-        let admin = listener::serve_admin(admin, admin::router(Arc::clone(&live)));
+        let admin = listener::serve_admin(admin, admin::router(live.clone()));
         let mut admin = tokio::spawn(admin);
 
         let (control, evictions) = (Control::new(), live.metrics.state.evicted_connections.clone());
@@ -101,13 +102,13 @@ impl Server {
 /// Marks the facts as lacking at once, before any listener can say that the server is ready.
 fn watch_cluster(client: kube::Client, live: Arc<Live>) -> impl Future<Output = ()> {
     live.set_facts(Facts::empty(Link::Syncing));
-    let errors = Kind::ALL.map(|kind| live.metrics.state.api_errors(kind.plural()));
+    let errors = Kind::ALL.map(|kind| live.metrics.registry.api_errors(kind.plural()));
     let publish = move |facts: &Facts| live.set_facts(facts.clone());
     cluster::facts::watch(client, publish, move |kind| errors[kind as usize].inc())
 }
 
 fn keep_certificate(keeper: Keeper, live: Arc<Live>) -> impl Future<Output = ()> {
-    let errors = live.metrics.state.api_errors("certificate");
+    let errors = live.metrics.registry.api_errors("certificate");
     let serve = move |leaf: &str, key: &str| {
         live.set_identity(Identity::from_pem(leaf, key)?);
         tracing::info!("Serving the Secret's certificate");

@@ -26,7 +26,7 @@ pub struct ClusterArgs {
     /// jobpack's own namespace, whose pods are never changed
     #[arg(long, env = "JOBPACK_NAMESPACE", default_value = "jobpack-system", value_parser = namespace)]
     pub namespace: String,
-    /// The cluster whose namespaces, LimitRanges and quotas `serve` and `preview` read, or that holds --configmap
+    /// The cluster to talk to; KUBECONFIG alone names none
     #[arg(long, value_name = "FILE", env = "JOBPACK_KUBECONFIG")]
     kubeconfig: Option<PathBuf>,
     /// The context to use; by itself, one of kubectl's own configuration
@@ -59,6 +59,13 @@ impl ClusterArgs {
         let (file, context) = (self.kubeconfig.clone(), self.context.clone());
         (file.is_some() || context.is_some())
             .then_some(cluster::Address::Kubeconfig { file, context })
+    }
+
+    /// Ends the process if no cluster is named and it runs in none.
+    pub fn required(&self, what: &str) -> cluster::Address {
+        self.named().or_else(cluster::Address::own).unwrap_or_else(|| {
+            super::wrong_call(&format!("outside a pod, {what} needs --kubeconfig or --context"))
+        })
     }
 }
 

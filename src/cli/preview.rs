@@ -77,10 +77,8 @@ impl Args {
         let default_namespace = default_namespace.or_else(|| gatherer.default_namespace());
         let mut run = Run {
             // What a policy would do is of interest before any controller is installed.
-            snapshot: Snapshot {
-                has_controller: true,
-                ..Snapshot::new(policies, usage.table, &config.cluster.namespace)
-            },
+            snapshot: Snapshot::new(policies, usage.table, &config.cluster.namespace)
+                .with_controller(),
             gatherer,
             printer: Printer::new(output),
             verdict: Verdict::Fine,

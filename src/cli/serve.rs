@@ -1,22 +1,18 @@
 //! `jobpack serve`.
 
 mod certificate;
-mod socket;
 mod trial;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use tracing::level_filters::LevelFilter;
-
 use self::certificate::Origin;
-use super::{Verdict, config, tell};
+use super::{Verdict, config, daemon, socket, tell};
 use crate::inputs::{self, Hashed};
 use crate::policy::PolicySet;
 use crate::server::reload::{Files, Watched};
-use crate::server::{Identity, Live, Metrics, Server, logging};
+use crate::server::{Identity, Live, Metrics, Server};
 use crate::{cluster, duration};
 
 /// Each thread adds memory, and four answer more reviews than an API server can send.
@@ -27,21 +23,14 @@ pub struct Args {
     /// Where to serve `POST /mutate` over HTTPS
     #[arg(long, value_name = "ADDRESS", env = "JOBPACK_LISTEN", default_value = "127.0.0.1:8443", value_parser = socket::address)]
     listen: SocketAddr,
-    /// Where to serve /healthz, /readyz and /metrics over HTTP
-    #[arg(long, value_name = "ADDRESS", env = "JOBPACK_ADMIN_LISTEN", default_value = "127.0.0.1:8080", value_parser = socket::address)]
-    admin_listen: SocketAddr,
     /// For how long after SIGTERM to be unready but go on answering
     #[arg(long, value_name = "DURATION", env = "JOBPACK_SHUTDOWN_DELAY", default_value = "5s", value_parser = duration::parse)]
     shutdown_delay: Duration,
     /// In a pod, do not read the cluster
     #[arg(long, env = "JOBPACK_NO_CLUSTER", value_parser = clap::builder::BoolishValueParser::new(), conflicts_with_all = ["kubeconfig", "context"])]
     no_cluster: bool,
-    /// How to write logs, which go to standard error
-    #[arg(long, value_name = "FORMAT", env = "JOBPACK_LOG_FORMAT", default_value = "auto")]
-    log_format: logging::Format,
-    /// error, warn, info, or debug for a line about each review
-    #[arg(long, value_name = "LEVEL", env = "JOBPACK_LOG_LEVEL", default_value = "info")]
-    log_level: LevelFilter,
+    #[command(flatten)]
+    daemon: daemon::Args,
     #[command(flatten)]
     certificate: certificate::Args,
     #[command(flatten)]
@@ -59,36 +48,18 @@ impl Args {
                 return Ok(Verdict::Findings);
             }
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .enable_all()
-            .build();
-        let runtime = runtime.context("cannot start the runtime")?;
-        let served = runtime.block_on(self.serve(policies, policy_files));
-        // A name lookup in progress must not delay the exit.
-        runtime.shutdown_background();
-        served.map(|()| Verdict::Fine)
+        daemon::run(MAX_THREADS, self.serve(policies, policy_files)).map(|()| Verdict::Fine)
     }
 
     async fn serve(self, policies: Hashed<PolicySet>, policy_files: Watched) -> anyhow::Result<()> {
-        let Self {
-            listen,
-            admin_listen,
-            shutdown_delay,
-            no_cluster,
-            log_format,
-            log_level,
-            certificate,
-            config,
-        } = self;
+        let Self { listen, shutdown_delay, no_cluster, daemon, certificate, config } = self;
         let cluster = match config.cluster.named().or_else(cluster::Address::own) {
             Some(address) if !no_cluster => Some(address.client().await?),
             _ => None,
         };
         let origin = certificate.origin(&config.cluster.namespace, cluster.as_ref());
 
-        let log = logging::start(log_format, log_level);
+        let log = daemon.start_log();
         let metrics = Metrics::new(log.dropped.clone())?;
         let live = Arc::new(Live::new(
             policies,
@@ -114,7 +85,7 @@ impl Args {
             }
         }
         let webhook = socket::listen(listen, "--listen")?;
-        let admin = socket::listen(admin_listen, "--admin-listen")?;
+        let admin = daemon.listen()?;
         let (listen, admin_listen) = (webhook.local_addr()?, admin.local_addr()?);
         let trust_file =
             throw_away_pem.as_deref().and_then(|pem| trial::save_for_clients(pem).ok());

@@ -1,12 +1,14 @@
 //! Reads cluster facts, once or by watching.
 
+use std::future::ready;
+
 use anyhow::Context;
 use futures_util::{Stream, StreamExt, stream};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::Event;
 use kube::{Api, Client};
 
-use super::{RETRY_PAUSE, call, describe};
+use super::call;
 use crate::facts::{Fact, Facts, Kind, Link};
 
 /// A quota changes with every pod, so changes that arrive together are published together.
@@ -63,21 +65,9 @@ fn events(
     kind: Kind,
     on_error: &impl Fn(Kind),
 ) -> impl Stream<Item = (Kind, Event<DynamicObject>)> {
-    let watch =
-        watcher::watcher(Api::all_with(client, &resource(kind)), watcher::Config::default());
-    watch.filter_map(move |event| async move {
-        match event {
-            Ok(event) => return Some((kind, event)),
-            // The API server has forgotten where the watch was, and the watcher lists anew.
-            Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
-            Err(error) => {
-                tracing::warn!(source = kind.plural(), error = describe(&error), "Cannot watch");
-            }
-        }
-        on_error(kind);
-        tokio::time::sleep(RETRY_PAUSE).await;
-        None
-    })
+    let events = super::watch::events(Api::all_with(client, &resource(kind)), "", kind.plural());
+    events
+        .filter_map(move |event| ready(event.map_err(|()| on_error(kind)).ok().map(|e| (kind, e))))
 }
 
 /// Follows the events of all three watches.

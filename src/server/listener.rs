@@ -64,7 +64,7 @@ pub(super) async fn serve_webhook(
     with_bounds(server).serve(routes.into_make_service()).await
 }
 
-pub(super) async fn serve_admin(listener: TcpListener, routes: Router) -> io::Result<()> {
+pub async fn serve_admin(listener: TcpListener, routes: Router) -> io::Result<()> {
     let server = axum_server::from_tcp(listener)?;
     let server = server.acceptor(Doorman::new(MAX_ADMIN_CONNECTIONS, || {}));
     with_bounds(server).serve(routes.into_make_service()).await

@@ -8,6 +8,8 @@ use arc_swap::{ArcSwap, Guard};
 
 use super::metrics::{ActionSeries, Metrics};
 use super::tls::{Identity, IdentitySlot};
+use crate::daemon::admin::Probed;
+use crate::daemon::registry::as_gauge;
 use crate::engine::Snapshot;
 use crate::facts::{Facts, Link};
 use crate::inputs::Hashed;
@@ -96,6 +98,11 @@ impl Live {
         self.edit(|serving| serving.snapshot.facts = Arc::clone(&facts));
     }
 
+    pub(super) fn set_has_controller(&self, is_live: bool) {
+        self.edit(|serving| serving.snapshot.has_controller = is_live);
+        self.metrics.state.controller_live.set(is_live.into());
+    }
+
     pub fn set_identity(&self, identity: Identity) {
         let expiry = identity.expiry();
         self.identity.set(identity);
@@ -105,6 +112,7 @@ impl Live {
     fn measure(&self) {
         let (serving, state) = (self.serving(), &self.metrics.state);
         state.policies.set(as_gauge(serving.snapshot.policies.all().len()));
+        state.pace_wanted.set(serving.snapshot.policies.pacing().is_some().into());
         state.config_hash.set(serving.config_hash());
     }
 
@@ -123,10 +131,12 @@ impl Live {
     pub(super) fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
     }
+}
 
+impl Probed for Live {
     /// Once ready, a replica stays so until it stops: with the API server away, all replicas would
     /// go unready together, and the last facts are better than no webhook.
-    pub(super) fn why_unready(&self) -> Option<&'static str> {
+    fn why_unready(&self) -> Option<&'static str> {
         if self.is_stopping() {
             Some("shutting down")
         } else if self.serving().snapshot.facts.link == Link::Syncing {
@@ -135,8 +145,9 @@ impl Live {
             self.identity.is_empty().then_some("there is no trusted certificate yet")
         }
     }
-}
 
-fn as_gauge(count: usize) -> i64 {
-    count.try_into().unwrap_or(i64::MAX)
+    fn scrape(&self) -> prometheus::Result<String> {
+        self.metrics.state.ready.set(self.why_unready().is_none().into());
+        self.metrics.registry.encode()
+    }
 }

@@ -12,8 +12,8 @@ use axum::response::Response;
 use axum::routing::post;
 use axum_server::ConnectionShutdown;
 
+use super::Live;
 use super::body::Budget;
-use super::{Live, logging};
 use crate::admission::{self, Event, Failure};
 
 struct Webhook {
@@ -33,7 +33,7 @@ async fn mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Respon
     let (metrics, serving) = (&webhook.live.metrics, webhook.live.serving());
     let report = |event: Event<'_>| {
         metrics.reviews.count(&event, &serving.action_series);
-        logging::review(&event);
+        log(&event);
     };
     let answer = match cut_short {
         None => admission::answer_and_report(&serving.snapshot, body.bytes(), &report),
@@ -66,5 +66,21 @@ fn send_elsewhere(request: &Parts, response: &mut Response) {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     } else if let Some(connection) = request.extensions.get::<ConnectionShutdown>() {
         connection.graceful_shutdown();
+    }
+}
+
+fn log(event: &Event<'_>) {
+    let [outcome, reason] = event.labels();
+    match *event {
+        Event::Decided { uid, namespace, pod, is_dry_run: dry_run, .. } => {
+            let pod = pod.display_name();
+            tracing::debug!(uid, namespace, pod, dry_run, outcome, reason, "Allowed");
+        }
+        Event::Failed { uid, failure } => {
+            tracing::error!(uid, reason, error = %failure, "Allowed unpatched")
+        }
+        Event::Explained | Event::Passed(_) => {
+            tracing::debug!(outcome, reason, "Allowed")
+        }
     }
 }

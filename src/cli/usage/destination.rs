@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::cli::{config, tell, wrong_call};
-use crate::cluster::Address;
+use crate::cli::{config, tell};
 use crate::inputs::MAX_TABLE_MIB;
 use crate::names;
 use crate::source::Source;
@@ -60,9 +59,7 @@ impl Args {
                 Place::File(path)
             }
             (None, Some(name)) => {
-                let Some(address) = cluster.named().or_else(Address::own) else {
-                    wrong_call("outside a pod, --configmap needs --kubeconfig or --context")
-                };
+                let address = cluster.required("--configmap");
                 let entry = config_map::Entry::new(
                     address.client().await?,
                     cluster.namespace,

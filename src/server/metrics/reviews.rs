@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec};
+use prometheus::{Histogram, IntCounter, IntCounterVec};
 
-use super::Adder;
 use crate::admission::{Event, Failure};
+use crate::daemon::registry::Registry;
 use crate::engine::{Reason, Step};
 use crate::policy::{Action, Mode, PolicySet};
 
@@ -35,7 +35,7 @@ pub struct ReviewMetrics {
 }
 
 impl ReviewMetrics {
-    pub(super) fn new(add: &Adder) -> prometheus::Result<Self> {
+    pub(super) fn new(add: &Registry) -> prometheus::Result<Self> {
         let reviews =
             add.counters("jobpack_reviews_total", &["outcome", "reason"], "Reviews answered.")?;
         // `increase()` misses the first event of a series that does not start at zero.
@@ -48,10 +48,6 @@ impl ReviewMetrics {
             &["outcome"],
             "Pods to be sized, by whether the usage table has a row for their workload.",
         )?;
-        let duration = HistogramOpts::new(
-            "jobpack_review_duration_seconds",
-            "Time from a review's last byte to its answer.",
-        );
         Ok(Self {
             reviews,
             actions: add.counters(
@@ -60,7 +56,11 @@ impl ReviewMetrics {
                 "Actions of matching policies, once for each pod.",
             )?,
             lookups: ["miss", "hit"].map(|outcome| lookups.with_label_values(&[outcome])),
-            duration: add.any(Histogram::with_opts(duration.buckets(DURATION_BUCKETS.into()))?)?,
+            duration: add.histogram(
+                "jobpack_review_duration_seconds",
+                &DURATION_BUCKETS,
+                "Time from a review's last byte to its answer.",
+            )?,
         })
     }
 

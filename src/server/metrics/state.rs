@@ -2,7 +2,7 @@
 
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 
-use super::Adder;
+use crate::daemon::registry::Registry;
 
 const NO_LABELS: &[&str] = &[];
 
@@ -15,9 +15,11 @@ pub struct StateMetrics {
     pub config_hash: IntGauge,
     pub certificate_expiry: Moment,
     pub evicted_connections: IntCounter,
+    pub pace_wanted: IntGauge,
+    pub controller_live: IntGauge,
+    pub rescued: IntCounter,
     reloads: IntCounterVec,
     last_load_successful: IntGaugeVec,
-    api_errors: IntCounterVec,
 }
 
 /// A time that has no series until it is known, because zero would read as long ago.
@@ -33,7 +35,7 @@ impl Moment {
 }
 
 impl StateMetrics {
-    pub(super) fn new(add: &Adder) -> prometheus::Result<Self> {
+    pub(super) fn new(add: &Registry) -> prometheus::Result<Self> {
         let moment = |name, help| add.gauges(name, NO_LABELS, help).map(Moment);
         Ok(Self {
             ready: add.gauge("jobpack_ready", "Whether /readyz says ok.")?,
@@ -65,10 +67,13 @@ impl StateMetrics {
                 &["source"],
                 "Whether the files as they are now are in use.",
             )?,
-            api_errors: add.counters(
-                "jobpack_api_errors_total",
-                &["source"],
-                "Watches and calls to the API server that failed.",
+            pace_wanted: add
+                .gauge("jobpack_pace_wanted", "Whether an enforcing policy has `pace`.")?,
+            controller_live: add
+                .gauge("jobpack_controller_live", "Whether this webhook sees a live controller.")?,
+            rescued: add.counter(
+                "jobpack_pace_rescued_total",
+                "Overdue pods that this webhook released in the controller's place.",
             )?,
         })
     }
@@ -85,10 +90,5 @@ impl StateMetrics {
         self.reloads
             .with_label_values(&[source, if is_successful { "loaded" } else { "failed" }])
             .inc();
-    }
-
-    /// Asking for it makes the series start at zero.
-    pub fn api_errors(&self, source: &str) -> IntCounter {
-        self.api_errors.with_label_values(&[source])
     }
 }

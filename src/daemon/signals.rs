@@ -1,4 +1,4 @@
-//! The signals that stop the server.
+//! The signals that stop a process.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 

@@ -8,8 +8,6 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::admission::Event;
-
 /// More than a burst's worth of reviews, in little more than a megabyte.
 const MAX_WAITING_LINES: usize = 4096;
 
@@ -48,20 +46,4 @@ pub fn start(format: Format, level: LevelFilter) -> Log {
         tracing::error!(location = panic.location().map(tracing::field::display), "Panicked");
     }));
     Log { _worker: worker, dropped }
-}
-
-pub fn review(event: &Event<'_>) {
-    let [outcome, reason] = event.labels();
-    match *event {
-        Event::Decided { uid, namespace, pod, is_dry_run: dry_run, .. } => {
-            let pod = pod.display_name();
-            tracing::debug!(uid, namespace, pod, dry_run, outcome, reason, "Allowed");
-        }
-        Event::Failed { uid, failure } => {
-            tracing::error!(uid, reason, error = %failure, "Allowed unpatched")
-        }
-        Event::Explained | Event::Passed(_) => {
-            tracing::debug!(outcome, reason, "Allowed")
-        }
-    }
 }

@@ -1,0 +1,153 @@
+//! Takes, renews and gives up the Lease. Every write is conditional, so one replica wins.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::PostParams;
+use kube::{Api, Client, ResourceExt};
+use prometheus::IntCounter;
+use tokio::sync::oneshot;
+
+use super::Health;
+use crate::cluster::lease::{self, Sighting};
+use crate::cluster::{FIELD_MANAGER, call};
+use crate::names;
+
+/// A leader that cannot renew stops after this, well before another may take over.
+const LEAD_PER_RENEWAL: Duration = Duration::from_secs(10);
+const SYNC_POLL: Duration = Duration::from_millis(50);
+
+pub struct Candidate {
+    leases: Api<Lease>,
+    reviews: Api<SelfSubjectAccessReview>,
+    identity: String,
+    sighting: Option<Sighting>,
+    health: Arc<Health>,
+    errors: IntCounter,
+}
+
+impl Candidate {
+    pub fn new(client: &Client, namespace: &str, health: Arc<Health>) -> Self {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "jobpack".into());
+        Self {
+            leases: Api::namespaced(client.clone(), namespace),
+            reviews: Api::all(client.clone()),
+            identity: format!("{host}_{:016x}", RandomState::new().hash_one(())),
+            sighting: None,
+            errors: health.metrics.registry.api_errors("lease"),
+            health,
+        }
+    }
+
+    /// Until the other end of `resigned` is dropped.
+    pub async fn run(mut self, mut resigned: oneshot::Receiver<()>) {
+        let mut standing = (false, None);
+        loop {
+            // To hold the Lease is to promise releases, which takes knowing the pods.
+            let is_synced = self.health.is_synced();
+            if is_synced && let Err(error) = self.stand().await {
+                self.errors.inc();
+                tracing::warn!(error = format!("{error:#}"), "Cannot hold the Lease");
+            }
+            let leads = self.health.leads();
+            let current = (leads, self.health.trouble().filter(|_| leads));
+            match current {
+                _ if current == standing => {}
+                (true, None) => tracing::info!(identity = self.identity, "Leading"),
+                (true, Some(why)) => tracing::error!(why, "Paused, so new pods are not paced"),
+                (false, _) => tracing::warn!("No longer leading"),
+            }
+            standing = current;
+            let pause = if is_synced { lease::PERIOD } else { SYNC_POLL };
+            if tokio::time::timeout(pause, &mut resigned).await.is_ok() {
+                return self.resign().await;
+            }
+        }
+    }
+
+    async fn stand(&mut self) -> anyhow::Result<()> {
+        let asked = Instant::now();
+        let stored = call(self.leases.get_opt(lease::NAME)).await?;
+        // After a deletion the leader goes on for a while, and will make it anew.
+        if let Some(lease) = &stored {
+            self.sighting =
+                Some(Sighting::new(lease.clone(), self.sighting.as_ref(), Instant::now()));
+        }
+        let holder = self.sighting.as_ref().and_then(|sighting| sighting.holder(asked));
+        match holder.map(|holder| holder == self.identity) {
+            Some(true) => {}
+            Some(false) => {
+                self.health.lead_until(None);
+                return Ok(());
+            }
+            None => self.check_permission().await?,
+        }
+        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        let written = match stored {
+            Some(lease) => {
+                call(self.leases.replace(lease::NAME, &params, &self.renewed(lease))).await
+            }
+            None => call(self.leases.create(&params, &self.renewed(Lease::default()))).await,
+        };
+        match written {
+            Ok(lease) => {
+                self.sighting = Some(Sighting::new(lease, None, asked));
+                self.health.lead_until(Some(asked + LEAD_PER_RENEWAL));
+                Ok(())
+            }
+            Err(error) if error.is_conflict() => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn check_permission(&self) -> anyhow::Result<()> {
+        let [verb, resource] = ["patch", "pods"].map(|word| Some(word.into()));
+        let resource_attributes = Some(ResourceAttributes { verb, resource, ..Default::default() });
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes, ..Default::default() };
+        let review = SelfSubjectAccessReview { spec, ..Default::default() };
+        let review = call(self.reviews.create(&PostParams::default(), &review)).await;
+        let status = review.context("cannot ask for the permission to patch pods")?.status;
+        ensure!(
+            status.is_some_and(|status| status.allowed),
+            "this account could not remove a gate; let it patch pods in all namespaces"
+        );
+        Ok(())
+    }
+
+    fn renewed(&self, mut lease: Lease) -> Lease {
+        lease.metadata.name = Some(lease::NAME.into());
+        match self.health.trouble() {
+            Some(why) => lease.annotations_mut().insert(names::PAUSED.into(), why.into()),
+            None => lease.annotations_mut().remove(names::PAUSED),
+        };
+        let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
+        if spec.holder_identity.replace(self.identity.clone()).as_ref() != Some(&self.identity) {
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
+        }
+        spec.lease_duration_seconds = lease::TERM.as_secs().try_into().ok();
+        spec.renew_time = Some(now);
+        lease
+    }
+
+    /// So that another replica leads at once, or else the webhook stops gating at once.
+    async fn resign(self) {
+        self.health.lead_until(None);
+        let held = self.sighting.filter(|held| held.holder(Instant::now()) == Some(&self.identity));
+        let Some(Sighting { mut lease, .. }) = held else { return };
+        lease.spec.get_or_insert_default().holder_identity = None;
+        match call(self.leases.replace(lease::NAME, &PostParams::default(), &lease)).await {
+            Ok(_) => tracing::info!("Gave up the Lease"),
+            Err(error) => tracing::warn!(%error, "Cannot give up the Lease"),
+        }
+    }
+}
