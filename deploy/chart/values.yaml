@@ -49,6 +49,20 @@ usage:
     podLabels: {}
     podAnnotations: {}
 
+# Releases the pods of policies that have `pace`. Without it no pod is paced, and nothing in the
+# release may write to pods. It shares the webhook's placement, labels, extraEnv and logLevel.
+controller:
+  enabled: false
+  replicas: 2
+  # After this long on its node, a pod that is not yet running gives up its place.
+  startTimeout: 1m
+  # A ValidatingAdmissionPolicy that confines jobpack's writes to its own gate and annotations.
+  # Switch it off only if another webhook changes pods on every update, which it would take for ours.
+  confine: true
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 namespaces:
   # opt-out: every namespace, but for those labelled jobpack.dev/enabled=false.
   # opt-in: only those labelled jobpack.dev/enabled=true.

@@ -58,6 +58,7 @@ fn every_option_lints_and_renders_the_same_each_time() {
         let values = json!({
             "certificates": {"mode": mode, "mounted": {"secretName": "mine"}},
             "hostNetwork": true,
+            "controller": {"enabled": true},
             "usage": {"build": {"enabled": true, "prometheus": "http://prometheus:9090"}},
             "networkPolicy": {"enabled": true, "webhookFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]},
             "serviceMonitor": on, "prometheusRule": on, "dashboard": on,
@@ -73,6 +74,9 @@ fn every_option_lints_and_renders_the_same_each_time() {
             (find(&objects, "ServiceMonitor", "jobpack"), find(&objects, "Service", "jobpack"));
         assert_eq!(monitor["metadata"]["labels"]["release"], "monitoring");
         assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][1]["name"]);
+        let [monitor, service] =
+            ["ServiceMonitor", "Service"].map(|kind| find(&objects, kind, "jobpack-controller"));
+        assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
     }
 }
 
@@ -162,8 +166,11 @@ fn with_a_volume_the_cron_job_writes_the_file_that_the_webhook_reads_and_has_no_
         !objects.iter().any(|o| o["kind"] == "Role" && o["metadata"]["name"] == "jobpack-usage")
     );
 
-    // As `helm upgrade --reuse-values` has them, from a release that knew neither.
-    assert_eq!(render(&json!({"usage": {"build": null, "volume": null}})), render(&json!({})));
+    // As `helm upgrade --reuse-values` has them, from a release that knew none of them.
+    assert_eq!(
+        render(&json!({"usage": {"build": null, "volume": null}, "controller": null})),
+        render(&json!({}))
+    );
 }
 
 #[test]

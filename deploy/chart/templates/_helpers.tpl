@@ -12,10 +12,19 @@
 {{ include "jobpack.name" . }}.{{ .Release.Namespace }}.svc
 {{- end -}}
 
+{{/* Those that run as Deployments, each with the suffix of its objects' names. */}}
+{{- define "jobpack.components" -}}
+webhook: ""
+{{- if include "jobpack.hasController" . }}
+controller: -controller
+{{- end }}
+{{- end -}}
+
+{{/* For the webhook, or for the `component` that was added to a copy of the root. */}}
 {{- define "jobpack.selectorLabels" -}}
 app.kubernetes.io/name: jobpack
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
-app.kubernetes.io/component: webhook
+app.kubernetes.io/component: {{ default "webhook" .component }}
 {{- end -}}
 
 {{- define "jobpack.labels" -}}

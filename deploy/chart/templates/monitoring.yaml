@@ -1,15 +1,18 @@
 {{- if .Values.serviceMonitor.enabled }}
+{{- range $component, $suffix := include "jobpack.components" . | fromYaml }}
+{{- $root := merge (dict "component" $component) (pick $ "Values" "Release" "Chart") }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "jobpack.metadata" (dict "root" . "labels" .Values.serviceMonitor.labels) | nindent 2 }}
+  {{- include "jobpack.metadata" (dict "root" $root "suffix" $suffix "labels" $.Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "jobpack.selectorLabels" . | nindent 6 }}
+      {{- include "jobpack.selectorLabels" $root | nindent 6 }}
   endpoints:
-    - {port: metrics, interval: {{ .Values.serviceMonitor.interval }}}
+    - {port: metrics, interval: {{ $.Values.serviceMonitor.interval }}}
+{{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

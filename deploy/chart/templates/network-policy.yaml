@@ -1,29 +1,34 @@
-{{- with .Values.networkPolicy }}
-{{- if .enabled -}}
+{{- $policy := .Values.networkPolicy }}
+{{- if $policy.enabled }}
+{{- range $component, $suffix := include "jobpack.components" $ | fromYaml }}
+{{- $root := merge (dict "component" $component) (pick $ "Values" "Release" "Chart") }}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "jobpack.metadata" (dict "root" $) | nindent 2 }}
+  {{- include "jobpack.metadata" (dict "root" $root "suffix" $suffix) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
-      {{- include "jobpack.selectorLabels" $ | nindent 6 }}
+      {{- include "jobpack.selectorLabels" $root | nindent 6 }}
   policyTypes: [Ingress, Egress]
   ingress:
+    {{- if eq $component "webhook" }}
     - ports: [{port: {{ $.Values.ports.webhook }}, protocol: TCP}]
-      {{- with .webhookFrom }}
+      {{- with $policy.webhookFrom }}
       from: {{ toJson . }}
       {{- end }}
+    {{- end }}
     - ports: [{port: {{ $.Values.ports.admin }}, protocol: TCP}]
-      {{- with .metricsFrom }}
+      {{- with $policy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
   egress:
     - ports:
-        {{- range .apiServerPorts }}
+        {{- range $policy.apiServerPorts }}
         - {port: {{ . }}, protocol: TCP}
         {{- end }}
-      {{- with .apiServerTo }}
+      {{- with $policy.apiServerTo }}
       to: {{ toJson . }}
       {{- end }}
     # Some clusters give pods the API server's name and not its address.

@@ -1,0 +1,59 @@
+{{- define "jobpack.rescueClusterRules" -}}
+{{ include "jobpack.sweepClusterRules" . }}
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+{{- end -}}
+
+{{- define "jobpack.rescueRules" -}}
+{{ include "jobpack.sweepRules" . }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [jobpack-controller]
+  verbs: [get]
+{{- end -}}
+
+{{- define "jobpack.controllerClusterRules" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, patch]
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch]
+{{- end -}}
+
+{{- define "jobpack.controllerRules" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create, delete]
+# A create cannot be granted for one name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [jobpack-controller]
+  verbs: [get, update]
+{{- end -}}
+
+{{- if include "jobpack.hasController" . }}
+{{- $webhook := include "jobpack.name" . }}
+{{- $controller := printf "%s-controller" $webhook }}
+{{- $own := dict "root" . "suffix" "-controller" "labels" (dict "app.kubernetes.io/component" "controller") }}
+{{- $rescue := dict "root" . "suffix" "-rescue" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "jobpack.metadata" $own | nindent 2 }}
+{{- include "jobpack.grant" (dict "root" . "account" $controller "metadata" (include "jobpack.clusterMetadata" $own | fromYaml) "rules" (include "jobpack.controllerClusterRules" .)) }}
+{{- include "jobpack.grant" (dict "root" . "account" $controller "metadata" (include "jobpack.metadata" $own | fromYaml) "rules" (include "jobpack.controllerRules" .)) }}
+{{- include "jobpack.grant" (dict "root" . "account" $webhook "metadata" (include "jobpack.clusterMetadata" $rescue | fromYaml) "rules" (include "jobpack.rescueClusterRules" .)) }}
+{{- include "jobpack.grant" (dict "root" . "account" $webhook "metadata" (include "jobpack.metadata" $rescue | fromYaml) "rules" (include "jobpack.rescueRules" .)) }}
+{{- include "jobpack.confinement" (dict "root" . "accounts" (list $webhook $controller) "metadata" (include "jobpack.clusterMetadata" $own | fromYaml)) }}
+{{- end }}
