@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::command::finish;
+use crate::support::daemon::Daemon;
 use crate::support::process::Scratch;
 use crate::support::webhook::Webhook;
 use crate::support::{in_repository, job_pod, list, review_of, tools, yaml_documents};
@@ -79,10 +80,11 @@ fn metrics_are_well_named_and_documented_and_include_all_that_is_queried() {
     let webhook =
         Webhook::start(&["--usage", "docs/examples/usage.csv", "--kubeconfig", &kubeconfig]);
     webhook.post(review_of("team", &job_pod(&json!({}))).to_string());
-    let scrape = webhook.admin("/metrics");
-    promtool(&["check", "metrics"], &scrape);
+    let controller = Daemon::start(&["controller", "--kubeconfig", &kubeconfig], Scratch::new());
+    let scrapes = [webhook.admin("/metrics"), controller.admin("/metrics")];
+    scrapes.iter().for_each(|scrape| promtool(&["check", "metrics"], scrape));
 
-    let served = own_metrics_in(&scrape);
+    let served = scrapes.iter().flat_map(|scrape| own_metrics_in(scrape)).collect::<BTreeSet<_>>();
     assert_eq!(served, own_metrics_in(&read("docs/monitoring.md")));
     let queries = dashboard_queries().join(" ") + &read(ALERTS);
     let unknown: Vec<_> = own_metrics_in(&queries).difference(&served).copied().collect();

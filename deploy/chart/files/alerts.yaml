@@ -1,4 +1,4 @@
-# jobpack fails open, so none of these stops a pod, and none is worth waking anyone.
+# jobpack fails open. Only JobpackPodsHeld means that pods do not run, and is worth waking anyone.
 groups:
   - name: jobpack
     rules:
@@ -113,3 +113,68 @@ groups:
           runbook: >-
             Run jobpack preview on a few of them, which prints the workload names that it looks
             up. Add rows for those, or give the pods the label jobpack.dev/workload.
+
+      - alert: JobpackPodsHeld
+        expr: >-
+          sum(increase(jobpack_api_errors_total{source="rescue"}[3m])) > 0
+          and (max(jobpack_controller_live) == 0 or sum(increase(jobpack_api_errors_total{source="pacing"}[3m])) > 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Gated pods are overdue, and neither the controller nor the webhook can release them.
+          runbook: >-
+            Run jobpack release --all with your own account. The logs of the controller and the
+            webhook have the API server's answer; look for lost RBAC, or a policy or webhook that
+            refuses or changes updates to pods.
+
+      - alert: JobpackControllerAway
+        expr: max(jobpack_pace_wanted) == 1 and min(jobpack_controller_live) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No jobpack controller is live, so bursts are packed but not paced.
+          runbook: >-
+            Check that controller.enabled is set, then describe the controller's pods and read their
+            logs. Pods that are gated already go at their maxWait, or by jobpack release --all.
+
+      - alert: JobpackQueueDeep
+        expr: sum(jobpack_pace_waiting_pods{reason!="other_gates"}) > 100
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Over 100 pods have been waiting for half an hour, so they come faster than they start.
+          runbook: >-
+            See the reason in jobpack_pace_waiting_pods. For node, look at the autoscaler and its
+            limits. For start, shorten the starts or raise maxStartingPerNode.
+
+      - alert: JobpackWaitsRunOut
+        expr: >-
+          sum(increase(jobpack_pace_releases_total{reason="max_wait"}[15m])) > 0
+          or sum(increase(jobpack_pace_rescued_total[15m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Some pods waited for all of their maxWait, and were then released unpaced.
+          runbook: >-
+            They have the annotation jobpack.dev/released=max_wait. If they are still pending, their
+            events say why no node takes them. Otherwise raise maxWait above the time that a new
+            node, or another controller's gate, takes.
+
+      - alert: JobpackNodeFlooded
+        expr: max_over_time(jobpack_pace_peak_node_starts[15m]) > 32
+        labels: {severity: info}
+        annotations:
+          summary: Over 32 pods were starting at once on one node.
+          runbook: >-
+            They were not paced, or were released by a deadline or maxWait, which
+            jobpack_pace_releases_total shows. Add pace to their policy, or lengthen that limit.
+
+      - alert: JobpackNominationsIgnored
+        expr: max(jobpack_pace_slowed) == 1 and sum(increase(jobpack_pace_nominations_total{outcome="ignored"}[15m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduler does not put pods where jobpack sends them, so pacing has slowed down.
+          runbook: >-
+            Look for what keeps pods off nodes unseen by jobpack, such as other pods' required
+            anti-affinity or a scheduler extender. If it cannot be changed, take pace off those pods.
