@@ -107,6 +107,10 @@ fn a_wrong_call_exits_with_two() {
         &["preview", "--policies", "-", "-"],
         &["serve", "--tls-cert", "only.crt"],
         &["serve", "--listen", "8443"],
+        &["controller"],
+        &["controller", "--kubeconfig", "any", "--start-timeout", "1s"],
+        &["release", "--all"],
+        &["release", "--kubeconfig", "any"],
     ] {
         assert_eq!(jobpack(args, "").code, Some(2), "{args:?}");
     }

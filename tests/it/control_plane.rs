@@ -6,6 +6,7 @@ mod availability;
 mod certificates;
 mod facts;
 mod install;
+mod pacing;
 mod scheduling;
 mod usage;
 mod validity;

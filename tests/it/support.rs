@@ -1,13 +1,16 @@
 //! What the tests run on: the jobpack binary, a real control plane and a real Prometheus.
 
 mod balancer;
-mod binaries;
+pub mod binaries;
+pub mod burst;
 pub mod cluster;
 pub mod command;
 pub mod connection;
+pub mod daemon;
 pub mod history;
 pub mod installation;
-mod kubelet;
+pub mod kubelet;
+pub mod pacing;
 pub mod pki;
 pub mod pod_stream;
 pub mod process;

@@ -205,6 +205,7 @@ pub fn placed_pod() -> impl Strategy<Value = (&'static str, Value)> {
         ("topologySpreadConstraints", 0.3, spread),
         ("resources", 0.05, one_of("[{limits: {cpu: '16', memory: 64Gi}}, {}]")),
         ("runtimeClassName", 0.1, one_of(&format!("[{RUNTIME_CLASS}]"))),
+        ("schedulingGates", 0.1, one_of("[[], [{name: a}], [{name: jobpack.dev/pace}]]")),
         ("futureField", 0.2, one_of("[{a/b: 1.5}]")),
     ]);
     (select(&NAMESPACES[..]), object(vec![("metadata", 1.0, pod_metadata()), ("spec", 1.0, spec)]))
@@ -262,6 +263,7 @@ fn policy_spec() -> Json {
         ("tolerations", 0.4, list_of(one_of(&format!("[{TOLERATIONS}]")), 0..=2)),
         ("nodeAffinity", 0.5, node_affinity),
         ("rightSize", 0.6, right_size),
+        ("pace", 0.3, one_of("[{}, {maxStartingPerNode: 1}]")),
         ("labels", 0.4, map_of(POD_LABELS)),
         ("annotations", 0.4, map_of(ANNOTATIONS)),
         ("nodeSelector", 0.4, map_of(NODE_LABELS)),
@@ -287,7 +289,7 @@ impl Config {
         let policies = policies
             .map_err(|errors| errors.iter().map(ToString::to_string).collect::<String>())?;
         let usage = UsageTable::parse(&Source::new("generated.csv", &*self.table)).unwrap();
-        Ok(Snapshot::new(policies, usage.table, "jobpack-system"))
+        Ok(Snapshot::new(policies, usage.table, "jobpack-system").with_controller())
     }
 }
 

@@ -1,6 +1,8 @@
 //! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::io::{BufRead, BufReader};
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -17,9 +19,10 @@ use super::webhook::Webhook;
 use super::{free_ports, in_repository, job_pod, list, wait_for, yaml_documents};
 
 const TOKEN: &str = "test-admin";
+const LONGEST_WATCH: Duration = Duration::from_secs(3600);
 /// Without the node lifecycle controller, Node objects stay ready with no kubelet to renew them.
 const CONTROLLERS: &str = "job-controller,cronjob-controller,deployment-controller,replicaset-controller,\
-    serviceaccount-controller,resourcequota-controller";
+    serviceaccount-controller,resourcequota-controller,validatingadmissionpolicy-status-controller";
 pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 /// A client of the API server.
@@ -27,9 +30,18 @@ pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhoo
 pub struct Api {
     client: Client,
     url: String,
+    acts_as: Option<String>,
 }
 
 impl Api {
+    /// With a service account's permissions only.
+    pub fn acting_as(&self, namespace: &str, account: &str) -> Self {
+        Self {
+            acts_as: Some(format!("system:serviceaccount:{namespace}:{account}")),
+            ..self.clone()
+        }
+    }
+
     /// The error is the API server's own message.
     pub fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
         let content_type = if method == Method::PATCH {
@@ -38,7 +50,11 @@ impl Api {
             "application/json"
         };
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(TOKEN);
+        let mut request =
+            self.client.request(method, format!("{}{path}", self.url)).bearer_auth(TOKEN);
+        if let Some(user) = &self.acts_as {
+            request = request.header("impersonate-user", user);
+        }
         let response = request
             .header("content-type", content_type)
             .body(body)
@@ -49,6 +65,32 @@ impl Api {
             return Err(format!("{status} for {path}: {text}"));
         }
         Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    /// Watches on a thread of its own, for as long as `state` lasts.
+    pub fn follow<T: Send + Sync + 'static>(
+        self,
+        path: &'static str,
+        state: Weak<T>,
+        note: impl Fn(&Value, &Weak<T>) + Send + 'static,
+    ) {
+        std::thread::spawn(move || {
+            // The API server ends a watch that lags, and one that began anew would miss deletions.
+            let mut version = String::new();
+            while state.strong_count() > 0 {
+                let url = format!("{}{path}&watch=true&resourceVersion={version}", self.url);
+                let response =
+                    self.client.get(url).bearer_auth(TOKEN).timeout(LONGEST_WATCH).send();
+                let lines = response.into_iter().flat_map(|body| BufReader::new(body).lines());
+                for event in lines.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
+                {
+                    let metadata = &event["object"]["metadata"];
+                    version = metadata["resourceVersion"].as_str().unwrap_or_default().into();
+                    note(&event, &state);
+                }
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        });
     }
 
     pub fn get(&self, path: &str) -> Result<Value, String> {
@@ -83,7 +125,7 @@ pub struct Cluster {
     ca_file: String,
     api_server_flags: Vec<String>,
     // Fields are dropped in this order: the processes before their folder, and the turn last.
-    _kubelet: Kubelet,
+    pub kubelet: Kubelet,
     api_server: Option<Process>,
     _processes: Vec<Process>,
     pub scratch: Scratch,
@@ -144,7 +186,7 @@ impl Cluster {
         ]);
         let mut api_server = launch("kube-apiserver", &api_server_flags, &scratch);
         let client = client_trusting(&pki.ca_pem).build().unwrap();
-        let api = Api { client, url: format!("https://127.0.0.1:{api_port}") };
+        let api = Api { client, url: format!("https://127.0.0.1:{api_port}"), acts_as: None };
         wait_for("the API server", || {
             processes.iter_mut().chain([&mut api_server]).for_each(Process::assert_running);
             api.get("/readyz").ok()
@@ -169,7 +211,7 @@ impl Cluster {
             api.dry_run_pod("default", &job_pod(&json!({}))).ok()
         });
         Self {
-            _kubelet: Kubelet::start(api.clone()),
+            kubelet: Kubelet::start(api.clone()),
             api,
             kubeconfig,
             ca_file: pki.ca_file,

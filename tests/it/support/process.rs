@@ -99,8 +99,12 @@ impl Process {
         );
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn send_sigterm(&self) {
-        let kill = Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status();
+        let kill = Command::new("sh").args(["-c", &format!("kill {}", self.id())]).status();
         assert!(kill.unwrap().success());
     }
 

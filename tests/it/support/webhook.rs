@@ -1,22 +1,21 @@
 //! A running `jobpack serve`.
 
+use std::ops::{Deref, DerefMut};
+
 use reqwest::blocking::Client;
 use serde_json::Value;
 
-use super::command::jobpack_command;
+use super::daemon::Daemon;
 use super::pki::{Pki, client_trusting};
-use super::process::{Process, Scratch};
-use super::wait_for;
+use super::process::Scratch;
 
 pub struct Webhook {
-    pub process: Process,
+    daemon: Daemon,
     pub address: String,
     pub url: String,
     /// Empty for a replica, which only the API server calls.
     pub ca_pem: String,
     pub client: Client,
-    pub admin_url: String,
-    _scratch: Scratch,
 }
 
 impl Webhook {
@@ -41,28 +40,16 @@ impl Webhook {
     }
 
     fn launch(args: &[&str], scratch: Scratch, trust: impl FnOnce(&str) -> String) -> Self {
-        let mut command = jobpack_command();
-        command.env("TMPDIR", scratch.path()).env("JOBPACK_ADMIN_LISTEN", "127.0.0.1:0");
-        command.env("JOBPACK_SHUTDOWN_DELAY", "0");
-        command.args(["serve", "--listen", "127.0.0.1:0"]).args(args);
-        let mut process = Process::start("jobpack", &mut command, &scratch);
-        let serving = wait_for("jobpack to serve", || {
-            process.assert_running();
-            let log = process.log();
-            let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-            lines.find(|line| line["message"] == "Serving")
-        });
-        let [address, admin] =
-            ["listen", "admin_listen"].map(|key| serving[key].as_str().unwrap().to_owned());
-        let ca_pem = trust(&process.stdout());
+        let daemon =
+            Daemon::start(&[&["serve", "--listen", "127.0.0.1:0"], args].concat(), scratch);
+        let address = daemon.serving["listen"].as_str().unwrap().to_owned();
+        let ca_pem = trust(&daemon.process.stdout());
         Self {
-            process,
+            daemon,
             url: format!("https://{address}/mutate"),
             address,
             client: client_trusting(&ca_pem).build().unwrap(),
             ca_pem,
-            admin_url: format!("http://{admin}"),
-            _scratch: scratch,
         }
     }
 
@@ -74,45 +61,18 @@ impl Webhook {
         assert_eq!(response.headers()["content-type"], "application/json");
         (response.status().as_u16(), response.json().unwrap())
     }
+}
 
-    pub fn admin(&self, path: &str) -> String {
-        let response = self.client.get(format!("{}{path}", self.admin_url)).send().unwrap();
-        response.error_for_status().unwrap().text().unwrap()
+impl Deref for Webhook {
+    type Target = Daemon;
+
+    fn deref(&self) -> &Daemon {
+        &self.daemon
     }
+}
 
-    /// What /readyz says, if that is not ok.
-    pub fn why_unready(&self) -> Option<String> {
-        let response = self.client.get(format!("{}/readyz", self.admin_url)).send().unwrap();
-        assert!([200, 503].contains(&response.status().as_u16()));
-        (response.status() == 503).then(|| response.text().unwrap().trim().to_owned())
-    }
-
-    #[track_caller]
-    pub fn wait_until_ready(&self) {
-        wait_for("jobpack to be ready", || self.why_unready().is_none().then_some(()));
-    }
-
-    #[track_caller]
-    pub fn wait_for_metric(&self, series: &str, at_least: f64) {
-        wait_for(series, || (self.metric(series) >= at_least).then_some(()));
-    }
-
-    #[track_caller]
-    pub fn wait_for_log(&self, text: &str) {
-        wait_for(text, || self.process.log().contains(text).then_some(()));
-    }
-
-    /// The sum of the samples whose name and labels start with `series`.
-    pub fn metric(&self, series: &str) -> f64 {
-        let text = self.admin("/metrics");
-        let samples = text.lines().filter(|line| line.starts_with(series));
-        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-    }
-
-    /// Stops the server, so that its log is complete, and returns the log's lines.
-    pub fn stop(&mut self) -> Vec<Value> {
-        self.process.send_sigterm();
-        assert!(self.process.wait().success());
-        self.process.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+impl DerefMut for Webhook {
+    fn deref_mut(&mut self) -> &mut Daemon {
+        &mut self.daemon
     }
 }

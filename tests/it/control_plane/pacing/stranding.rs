@@ -1,0 +1,189 @@
+//! However the controller fails or goes, no pod keeps its gate, and jobpack can write nothing else.
+
+use serde_json::{Value, json};
+
+use super::{create, current, path_of, pods_with, why_released};
+use crate::support::cluster::Cluster;
+use crate::support::command::jobpack;
+use crate::support::daemon::Daemon;
+use crate::support::installation::{NAMESPACE, REGISTRATION};
+use crate::support::pacing::{GATE, Paced, command_of, gates_of, pod};
+use crate::support::process::Scratch;
+use crate::support::{list, wait_for, yaml};
+
+const LIVE: &str = "jobpack_controller_live";
+
+/// With no node, so that pods wait.
+fn start() -> Paced {
+    let policies = yaml("{long: {pace: {}}, brief: {pace: {maxWait: 8s}}}");
+    Paced::on(Cluster::start(), &policies, &json!({}))
+}
+
+fn waiting_pod(paced: &Paced, case: &str) -> Value {
+    let pod = create(paced, &pod(case, 0, &json!({})));
+    assert_eq!(gates_of(&pod), [GATE]);
+    pod
+}
+
+#[track_caller]
+fn wait_until_pods_go_ungated(paced: &Paced) {
+    wait_for("the webhook to miss the controller", || {
+        (paced.webhook.metric(LIVE) == 0.0).then_some(())
+    });
+    assert_eq!(gates_of(&create(paced, &pod("long", 0, &json!({})))), [""; 0]);
+}
+
+#[test]
+fn without_a_working_controller_no_pod_is_gated_and_overdue_ones_are_released() {
+    let mut paced = start();
+    let (long, brief) = (waiting_pod(&paced, "long"), waiting_pod(&paced, "brief"));
+    paced.controller = None;
+    wait_until_pods_go_ungated(&paced);
+    assert_eq!(why_released(&paced, &brief), "max_wait");
+    paced.webhook.wait_for_metric("jobpack_pace_rescued_total", 1.0);
+    assert_eq!(gates_of(&current(&paced, &long)), [GATE]);
+
+    let release = jobpack(&["release", "--all", "--kubeconfig", &paced.cluster().kubeconfig], "");
+    assert_eq!((release.text(), &*release.stderr), ("", "Released 1 pod.\n"));
+    assert_eq!(why_released(&paced, &long), "manual");
+}
+
+#[test]
+fn a_controller_whose_releases_are_refused_pauses_pacing_until_they_succeed() {
+    let mut paced = start();
+    let freeze = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: freeze}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [UPDATE]}]}
+  validations: [{expression: 'false', message: pods are frozen}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: freeze}
+spec: {policyName: freeze, validationActions: [Deny]}";
+    paced.cluster().kubectl(&["create", "-f", "-"], freeze).text();
+    let brief = waiting_pod(&paced, "brief");
+    wait_until_pods_go_ungated(&paced);
+    assert_eq!(paced.controller().metric("jobpack_pace_paused"), 1.0);
+    let release = jobpack(&["release", "--all", "--kubeconfig", &paced.cluster().kubeconfig], "");
+    assert_eq!(release.code, Some(1));
+    for words in ["cannot release default/report-", "pods are frozen", "1 pod is still gated"] {
+        assert!(release.stderr.contains(words), "{}", release.stderr);
+    }
+
+    paced.cluster().kubectl(&["delete", "-f", "-"], freeze).text();
+    assert_eq!(why_released(&paced, &brief), "max_wait");
+    paced.webhook.wait_for_metric(LIVE, 1.0);
+
+    // A leader that stops hands the Lease over, and none takes it who could not remove a gate.
+    let account = paced.cluster().kubeconfig_of(NAMESPACE, "jobpack-controller");
+    let powerless = Daemon::start(&["controller", "--kubeconfig", &account], Scratch::new());
+    let no_patch = r#"[{"op": "replace", "path": "/rules/0/verbs", "value": ["list", "watch"]}]"#;
+    let edit = ["patch", "clusterrole/jobpack-controller", "--type=json", "-p", no_patch];
+    paced.cluster().kubectl(&edit, "").text();
+    let log = paced.controller.take().unwrap().stop();
+    assert_eq!(log.last().unwrap()["message"], "Gave up the Lease");
+    powerless.wait_for_log("let it patch pods in all namespaces");
+    wait_until_pods_go_ungated(&paced);
+}
+
+#[test]
+fn the_rights_to_pods_are_confined_and_go_with_the_controller_which_releases_all() {
+    let mut paced = start();
+    refuses_all_but_pacing(&paced);
+
+    let waiting = waiting_pod(&paced, "long");
+    paced.controller = None;
+    let switch = |paced: &Paced, value: &str| {
+        let args = ["upgrade", "jobpack", "deploy/chart", "--reuse-values", "--set", value];
+        // Helm 4 would not apply over the failure policy that the tests set.
+        paced.cluster().api.delete(REGISTRATION).unwrap();
+        paced.installation.helm(&args, &Value::Null).text().to_owned()
+    };
+    with_hook(&paced, || switch(&paced, "controller.enabled=false"));
+    assert_eq!(why_released(&paced, &waiting), "manual");
+    let as_webhook = format!("--as=system:serviceaccount:{NAMESPACE}:jobpack");
+    let may_patch = paced.cluster().kubectl(&["auth", "can-i", "patch", "pods", &as_webhook], "");
+    assert_eq!(may_patch.stdout, "no\n");
+
+    switch(&paced, "controller.enabled=true");
+    let gated = json!({"spec": {"schedulingGates": [{"name": GATE}]}});
+    let waiting = create(&paced, &pod("long", 0, &gated));
+    let uninstall = || paced.installation.helm(&["uninstall", "jobpack"], &Value::Null);
+    with_hook(&paced, || uninstall().text().to_owned());
+    assert_eq!(why_released(&paced, &waiting), "manual");
+    let kinds =
+        "clusterroles,clusterrolebindings,roles,serviceaccounts,validatingadmissionpolicies";
+    let left = ["get", kinds, "-A", "-l", "app.kubernetes.io/name=jobpack", "-o", "name"];
+    assert_eq!(paced.cluster().kubectl(&left, "").text(), "");
+}
+
+/// Helm waits for the hook's Job, whose container is run here as a process.
+fn with_hook(paced: &Paced, helm: impl FnOnce() -> String + Send) {
+    std::thread::scope(|scope| {
+        scope.spawn(helm);
+        let (api, job) = (
+            &paced.cluster().api,
+            format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/jobpack-release"),
+        );
+        let job = wait_for("the hook", || api.get(&job).ok());
+        let mut args = command_of(paced.cluster(), &job);
+        args.iter_mut()
+            .filter(|arg| arg.starts_with("--for="))
+            .for_each(|arg| *arg = "--for=1s".into());
+        jobpack(&args, "").text();
+        let label = format!("controller-uid={}", job["metadata"]["uid"].as_str().unwrap());
+        let pod = wait_for("the hook's pod", || pods_with(paced, &label).pop());
+        let done = json!({"status": {"phase": "Succeeded"}});
+        api.patch(&format!("{}/status", path_of(&pod)), &done).unwrap();
+    });
+}
+
+fn refuses_all_but_pacing(paced: &Paced) {
+    let theirs = json!({"spec": {"schedulingGates": [{"name": "example.com/quota"}]}});
+    let gated = create(paced, &pod("long", 0, &theirs));
+    let unpaced = create(paced, &pod("none", 0, &json!({})));
+    let api_of = |account: &str| paced.cluster().api.acting_as(NAMESPACE, account);
+    let refusal = |account: &str, pod: &Value, patch: &str| {
+        let (patch, api) = (yaml(patch), api_of(account));
+        let end = if patch["status"].is_null() { "" } else { "/status" };
+        api.patch(&format!("{}{end}?dryRun=All", path_of(pod)), &patch).err()
+    };
+    let own_note = "metadata: {annotations: {jobpack.dev/released: x}}";
+    wait_for("the policy to hold", || refusal("jobpack", &unpaced, own_note));
+    for account in ["jobpack", "jobpack-controller"] {
+        assert_eq!(refusal(account, &gated, own_note), None);
+        for (pod, patch, words) in [
+            (&unpaced, own_note, "only to a pod that has its gate"),
+            (&gated, "spec: {schedulingGates: null}", "only the gate"),
+            (&gated, "spec: {activeDeadlineSeconds: 1}", "pod's spec"),
+            (&gated, "spec: {nodeSelector: {a: b}}", "pod's spec"),
+            (&gated, "metadata: {labels: {case: null}}", "pod's metadata"),
+            (&gated, "metadata: {annotations: {a: b}}", "pod's metadata"),
+            (&gated, "metadata: {ownerReferences: null}", "pod's metadata"),
+        ] {
+            assert!(refusal(account, pod, patch).unwrap().contains(words), "{account}: {patch}");
+        }
+    }
+    for patch in
+        ["status: {phase: Failed}", "status: {conditions: [{type: Ready, status: 'True'}]}"]
+    {
+        assert!(refusal("jobpack-controller", &gated, patch).unwrap().contains("pod's status"));
+    }
+    let own_pod = pods_with(paced, "app.kubernetes.io/component=webhook").remove(0);
+    let copy = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": own_pod["spec"]});
+    let created = api_of("jobpack-controller").create_pod(NAMESPACE, &copy);
+    for refused in [created, api_of("jobpack").delete(&path_of(&own_pod))] {
+        assert!(refused.unwrap_err().contains("only placeholder pods"));
+    }
+
+    let policy =
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/jobpack-controller";
+    let status = wait_for("the policy's type check", || {
+        let status = paced.cluster().api.get(policy).unwrap()["status"].take();
+        status["observedGeneration"].is_number().then_some(status)
+    });
+    assert_eq!(list(&status["typeChecking"]["expressionWarnings"]), [Value::Null; 0]);
+}
