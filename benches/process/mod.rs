@@ -21,7 +21,7 @@ impl Process {
     }
 
     pub fn peak_resident_mib(&self) -> Result<f64> {
-        Ok(status_field(self.0.id(), "VmHWM")?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+        peak_resident_mib(self.0.id())
     }
 }
 
@@ -30,6 +30,10 @@ impl Drop for Process {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+pub fn peak_resident_mib(process: u32) -> Result<f64> {
+    Ok(status_field(process, "VmHWM")?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }
 
 pub fn status_field(process: u32, name: &str) -> Result<String> {

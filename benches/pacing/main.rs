@@ -1,0 +1,51 @@
+//! What pacing costs and what it gains. Name some parts to run only those: `cargo bench --bench pacing plan`.
+//!
+//! All but `plan` run on the tests' real control plane, with simulated kubelets.
+
+mod burst;
+mod hours;
+mod scale;
+
+#[path = "../../tests/it"]
+#[allow(dead_code, unused_imports, clippy::unwrap_used)]
+mod it {
+    pub mod support;
+}
+#[path = "../process/mod.rs"]
+#[allow(dead_code)]
+mod process;
+
+use anyhow::{Result, ensure};
+
+use self::it::support;
+
+type Part = (&'static str, fn() -> Result<()>);
+
+const PARTS: [Part; 4] = [
+    ("plan", scale::plan),
+    ("burst", burst::run),
+    ("memory", scale::memory),
+    ("hours", hours::run),
+];
+
+fn main() -> Result<()> {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let names = PARTS.map(|(name, _)| name);
+    ensure!(chosen.iter().all(|name| names.contains(&&**name)), "the parts are {names:?}");
+    let mut failures = Vec::new();
+    for (name, part) in PARTS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            println!("\n{name}");
+            failures.extend(part().err().map(|error| format!("{name}: {error:#}")));
+        }
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+/// The value that this share of the values does not exceed.
+fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    let rank = (values.len() as f64 * share).ceil() as usize;
+    values.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+}
