@@ -51,6 +51,7 @@ usage:
 
 # Releases the pods of policies that have `pace`. Without it no pod is paced, and nothing in the
 # release may write to pods. It shares the webhook's placement, labels, extraEnv and logLevel.
+# If it is removed by anything but `helm upgrade` or `helm uninstall`, run `jobpack release --all`.
 controller:
   enabled: false
   replicas: 2

@@ -8,7 +8,7 @@
 #   kubectl taint nodes -l turbo=true turbo=true:PreferNoSchedule
 #
 # Without the taint, packing outweighs the preference: once a job runs on a burst node, the next
-# ones follow it there. Do not tolerate the taint.
+# ones follow it there. Do not tolerate the taint. Paced pods need none.
 apiVersion: jobpack.dev/v1
 kind: Policy
 metadata:

@@ -30,7 +30,7 @@ fn packing_and_protection(pod: &Value) -> (Option<&str>, bool) {
 #[test]
 fn each_passes_a_strict_check_and_all_load_together() {
     let files = [files_in("policies", "yaml"), files_in("policies/examples", "yaml")].concat();
-    assert_eq!(files.len(), 7, "give the new recipe a test here");
+    assert_eq!(files.len(), 8, "give the new recipe a test here");
     for file in files {
         jobpack(&["check", "--strict", "--policies", file.to_str().unwrap()], "").text();
     }
@@ -51,6 +51,14 @@ fn the_default_takes_jobs_and_pods_that_carry_its_label_and_stops_at_1500m() {
         jobpack(&["preview", "--usage", "-", "-o", "json", "docs/examples/cronjob.yaml"], table)
             .json();
     assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], "1500m");
+}
+
+#[test]
+fn paced_gates_a_jobs_pod() {
+    assert_eq!(
+        with_recipe("paced", "{}")["spec"]["schedulingGates"],
+        yaml("[name: jobpack.dev/pace]")
+    );
 }
 
 #[test]
