@@ -1,4 +1,4 @@
-//! The same hours of jobs, placed in four ways by the real scheduler. Kubelets, the autoscaler and the
+//! The same hours of jobs, placed in five ways by the real scheduler. Kubelets, the autoscaler and the
 //! jobs' use of CPU are simulated.
 
 mod autoscaler;
@@ -28,10 +28,11 @@ const SPEED: f64 = 60.0;
 const SCAN_MINUTES: f64 = 0.25;
 const PROFILE: &str = "most-allocated";
 /// Each one's name, and the label by which its pods get their policy.
-const CONTENDERS: [(&str, &str); 4] = [
+const CONTENDERS: [(&str, &str); 5] = [
     ("unpatched", "unpatched"),
     ("affinity alone", "affinity"),
     ("MostAllocated", PROFILE),
+    ("sized, protected", "safe"),
     ("jobpack", "jobpack"),
 ];
 const MEASURES: [&str; 6] = [
@@ -55,10 +56,10 @@ fn minutes(real: Duration) -> f64 {
 
 pub fn run() -> Result<()> {
     let max_wait = format!("{}s", real(10.0).as_secs());
-    let mut policies = yaml(
-        "{affinity: {binPack: {}}, jobpack: {binPack: {}, protect: {}, rightSize: {cpu: {max: 4}}}}",
-    );
-    policies["jobpack"]["pace"] = json!({"maxWait": max_wait});
+    let safe = yaml("{protect: {}, rightSize: {cpu: {max: 4}}}");
+    let mut all = json!({"binPack": {}, "pace": {"maxWait": max_wait}});
+    json_patch::merge(&mut all, &safe);
+    let policies = json!({"affinity": {"binPack": {}}, "safe": safe, "jobpack": all});
     let cluster = Cluster::start();
     cluster.add_namespaces(&teams());
     let _profile = start_profile(&cluster);

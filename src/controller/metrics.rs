@@ -7,7 +7,7 @@ use prometheus::{Histogram, IntCounterVec, IntGauge, IntGaugeVec};
 use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::daemon::registry::{Registry, as_gauge};
-use crate::pace::{Census, Nomination, Plan, Release};
+use crate::pace::{Census, Nomination, Order, Plan, Release};
 
 const WAIT_BUCKETS: [f64; 11] = [1., 2., 5., 10., 20., 40., 60., 120., 300., 600., 1800.];
 const PLAN_BUCKETS: [f64; 7] = [0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.];
@@ -83,9 +83,13 @@ impl Metrics {
 
     pub(super) fn note_plan(&self, plan: &Plan, peaks: &mut Peaks) {
         let Census { for_a_start, for_a_node, for_other_gates, .. } = plan.census;
-        for (reason, count) in
-            [("start", for_a_start), ("node", for_a_node), ("other_gates", for_other_gates)]
-        {
+        // On a large cluster, thousands can be due and not yet written.
+        let due = plan.steps.iter().filter(|step| matches!(step.order, Order::Release { .. }));
+        for (reason, count) in [
+            ("start", for_a_start + due.count()),
+            ("node", for_a_node),
+            ("other_gates", for_other_gates),
+        ] {
             self.waiting.with_label_values(&[reason]).set(as_gauge(count));
         }
         self.longest_wait.set(as_gauge(plan.census.longest_wait.as_secs()));

@@ -4,11 +4,11 @@ use super::{Figures, HOURS, MEASURES};
 
 const COLUMNS: usize = 3;
 const PANEL_WIDTH: usize = 280;
-const PANEL_HEIGHT: usize = 128;
+const PANEL_HEIGHT: usize = 150;
 const ROW_HEIGHT: usize = 22;
 const MARGIN: usize = 16;
-const LABEL_WIDTH: usize = 104;
-const LONGEST_BAR: f64 = 120.0;
+const LABEL_WIDTH: usize = 114;
+const LONGEST_BAR: f64 = 110.0;
 
 pub fn draw(results: &[(&str, Figures)], jobs: usize) -> String {
     let width = COLUMNS * PANEL_WIDTH + MARGIN;
