@@ -10,7 +10,7 @@ use futures_util::{Stream, StreamExt, stream};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{Patch, PatchParams};
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 
 use super::x509::Certificate;
 use super::{Registration, Settings, Stored, plan};
-use crate::cluster::{CallError, FIELD_MANAGER, RETRY_PAUSE, call};
+use crate::cluster::{CallError, FIELD_MANAGER, RETRY_PAUSE, call, patch_params, post_params};
 
 const WAITING_PAUSE: Duration = Duration::from_millis(500);
 /// Limits the damage if something keeps undoing a write.
@@ -193,9 +193,7 @@ impl Keeper {
         let entries = KEYS.into_iter().zip(values);
         (secret.data.get_or_insert_default())
             .extend(entries.map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))));
-        let params =
-            PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
-        call(self.secrets.replace(&self.names.secret, &params, &secret)).await.map(drop)
+        call(self.secrets.replace(&self.names.secret, &post_params(), &secret)).await.map(drop)
     }
 
     /// Touches nothing but the `caBundle`s, so that Helm and GitOps tools see no drift.
@@ -212,9 +210,9 @@ impl Keeper {
             "metadata": {"resourceVersion": registration.metadata.resource_version},
             "webhooks": entries.collect::<Vec<_>>(),
         }));
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        call(self.registrations.patch(&self.names.registration, &params, &patch)).await.map(drop)
+        call(self.registrations.patch(&self.names.registration, &patch_params(), &patch))
+            .await
+            .map(drop)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Finds the pods that have our gate, and makes the only writes that jobpack makes to them.
 
 use k8s_openapi::api::core::v1::Pod as PodKind;
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams, Patch};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::watch::{self, Raw};
-use super::{CallError, FIELD_MANAGER, call};
+use super::{CallError, call, patch_params};
 use crate::names;
 use crate::pace::{NO_ROOM, Pod, Release};
 
@@ -53,7 +53,7 @@ impl Target {
                 "metadata": {"resourceVersion": self.version, "annotations": annotations},
                 "spec": {"schedulingGates": [{"name": names::PACE, "$patch": "delete"}]},
             }));
-            call(self.api.patch_metadata(&self.name, &params(), &patch)).await.map(drop)
+            call(self.api.patch_metadata(&self.name, &patch_params(), &patch)).await.map(drop)
         };
         match remove_gate(json!({names::RELEASED: why.label()})).await {
             // The pod's annotations may be at their limit, or another policy may forbid ours.
@@ -65,14 +65,11 @@ impl Target {
     async fn patch_status(&mut self, status: Value) -> Result<(), CallError> {
         let patch = json!({"metadata": {"resourceVersion": self.version}, "status": status});
         let pod =
-            call(self.api.patch_status(&self.name, &params(), &Patch::Strategic(patch))).await?;
+            call(self.api.patch_status(&self.name, &patch_params(), &Patch::Strategic(patch)))
+                .await?;
         self.version = pod.resource_version().unwrap_or_default();
         Ok(())
     }
-}
-
-fn params() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 /// In all namespaces.

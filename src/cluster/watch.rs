@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, stream};
 use kube::api::{ListParams, ObjectMeta};
@@ -14,10 +13,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{CallError, RETRY_PAUSE, call, describe};
+use crate::pace::Uid;
 
 const PAGE: u32 = 500;
 
-pub type Uid = Arc<str>;
 /// Gives what to keep of an object's JSON, if anything.
 pub type Reader<T> = fn(&str) -> serde_json::Result<Option<T>>;
 

@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 
 use super::Health;
 use crate::cluster::lease::{self, Sighting};
-use crate::cluster::{FIELD_MANAGER, call};
+use crate::cluster::{call, post_params};
 use crate::names;
 
 /// A leader that cannot renew stops after this, well before another may take over.
@@ -90,7 +90,7 @@ impl Candidate {
             }
             None => self.check_permission().await?,
         }
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+        let params = post_params();
         let written = match stored {
             Some(lease) => {
                 call(self.leases.replace(lease::NAME, &params, &self.renewed(lease))).await

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, ResourceExt};
 use prometheus::IntCounter;
 use tokio::task::JoinSet;
 
 use super::Health;
 use crate::cluster::gated::{self, Pods, Target};
-use crate::cluster::{FIELD_MANAGER, RETRY_PAUSE, call};
+use crate::cluster::{RETRY_PAUSE, call, post_params};
 use crate::pace::{Placeholder, State};
 
 /// For the watch to show what a pass has written.
@@ -80,11 +80,10 @@ impl Place {
         }
         // Untyped, so that the rules copied from a pod lose no field that is newer than our types.
         let pods = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Pod>(&()));
-        let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
         for placeholder in missing {
             let manifest: DynamicObject = serde_json::from_value(placeholder.manifest(image)?)?;
             let made = async {
-                let pod = call(pods.create(&params, &manifest)).await?;
+                let pod = call(pods.create(&post_params(), &manifest)).await?;
                 let version = pod.resource_version().unwrap_or_default();
                 Target::new(client, namespace, &pod.name_any(), &version).mark(true).await
             };

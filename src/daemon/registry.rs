@@ -50,7 +50,7 @@ impl Registry {
         TextEncoder::new().encode_to_string(&self.all.gather())
     }
 
-    pub fn any<C: Collector + Clone + 'static>(&self, metric: C) -> Result<C> {
+    fn any<C: Collector + Clone + 'static>(&self, metric: C) -> Result<C> {
         self.all.register(Box::new(metric.clone()))?;
         Ok(metric)
     }

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use crate::cluster::{FIELD_MANAGER, call};
+use crate::cluster::{FIELD_MANAGER, call, post_params};
 
 /// The API server's limit on all of a ConfigMap's values together.
 const MAX_BYTES: usize = 1 << 20;
@@ -54,9 +54,7 @@ impl Entry {
         let mut next = self.stored.clone().unwrap_or_default();
         put(&mut next, &self.key, text)?;
         let written = if self.stored.is_some() {
-            let params =
-                PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
-            call(self.api.replace(&self.name, &params, &next)).await
+            call(self.api.replace(&self.name, &post_params(), &next)).await
         } else {
             // Unlike a plain create, an apply can be granted for one name. The ConfigMap lacks the
             // release's instance label, by which Argo CD would find and prune it.
