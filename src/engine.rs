@@ -132,7 +132,7 @@ pub(crate) fn decide<'a>(
     }
     let opt_out = OptOut::of(pod);
     let mut context = Context {
-        policies: snapshot.policies.all(),
+        policies: &snapshot.policies,
         rows: snapshot
             .usage
             .as_ref()
@@ -152,7 +152,8 @@ pub(crate) fn decide<'a>(
     // Shadow policies start from the enforced result. They cannot pre-empt anything that way, and
     // they say the same of a pod that comes round a second time.
     let is_shadow = |policy: &Policy| policy.mode == Mode::Shadow;
-    if context.policies.iter().any(|policy| is_shadow(policy) && policy.scope.matches(&draft)) {
+    let mut others: Vec<_> = snapshot.policies.candidates(&draft).collect();
+    if others.iter().any(|policy| is_shadow(policy) && policy.scope.matches(&draft)) {
         context.enforced_keys =
             context.pass(&draft, &context.matching(&draft, is_enforcing)).decided_keys;
         let (_, mut imagined) = context.settle(&draft, |_| true);
@@ -161,9 +162,11 @@ pub(crate) fn decide<'a>(
         steps.append(&mut imagined);
     }
 
-    let looked_up = steps.iter().any(|step| matches!(step.item, Item::Request { .. }));
+    let looked_up = (steps.iter())
+        .any(|step| step.action == Action::RightSize && matches!(step.item, Item::Request { .. }));
     if draft.namespace.labels().is_none() {
-        skip_undecided(context.policies, &draft, &mut steps);
+        others.retain(|policy| policy.scope.is_undecided(&draft));
+        skip_undecided(&others, &draft, &mut steps);
     }
 
     Decision {
@@ -176,13 +179,13 @@ pub(crate) fn decide<'a>(
 }
 
 /// Says so of each policy that might have matched, had the namespace's labels been known.
-fn skip_undecided<'a>(policies: &'a [Policy], draft: &Draft<'_>, steps: &mut Vec<Step<'a>>) {
+fn skip_undecided<'a>(policies: &[&'a Policy], draft: &Draft<'_>, steps: &mut Vec<Step<'a>>) {
     let skipped = Some(match draft.namespace.link {
         Link::NoCluster => Reason::NoCluster,
         Link::Syncing => Reason::NotSynced,
         Link::Synced => Reason::UnknownNamespace,
     });
-    for policy in policies.iter().filter(|policy| policy.scope.is_undecided(draft)) {
+    for policy in policies {
         if !steps.iter().any(|step| step.is_of(policy)) {
             let skip = |action| Step { policy, action, item: Item::Whole, skipped };
             steps.extend(policy.actions().map(skip));
@@ -209,23 +212,23 @@ pub(crate) fn explain<'a>(
 }
 
 struct Context<'a, 'c> {
-    policies: &'a [Policy],
+    policies: &'a PolicySet,
     rows: Option<PodRows<'a>>,
     opt_out: &'c OptOut<'a>,
     enforced_keys: Vec<Key<'a>>,
 }
 
 impl<'a> Context<'a, '_> {
-    /// The indexes of the policies that match the draft, in order.
+    /// The ranks of the policies that match the draft, in order.
     fn matching(&self, draft: &Draft<'_>, takes: fn(&Policy) -> bool) -> Vec<usize> {
-        let is_match = |policy: &Policy| takes(policy) && policy.scope.matches(draft);
-        (0..self.policies.len()).filter(|&index| is_match(&self.policies[index])).collect()
+        let is_match = |policy: &&Policy| takes(policy) && policy.scope.matches(draft);
+        self.policies.candidates(draft).filter(is_match).map(|policy| policy.rank).collect()
     }
 
     fn pass(&self, start: &Draft<'a>, policies: &[usize]) -> Pass<'a> {
         let mut pass = Pass::new(start.clone(), self.enforced_keys.clone());
         for &index in policies {
-            pass.apply(&self.policies[index], self.opt_out, self.rows.as_ref());
+            pass.apply(&self.policies.all()[index], self.opt_out, self.rows.as_ref());
         }
         pass
     }
@@ -233,12 +236,12 @@ impl<'a> Context<'a, '_> {
     /// Applies policies until a further pass would change nothing, so that the result does not
     /// depend on whether the API server happens to call the webhook again.
     fn settle(&self, start: &Draft<'a>, takes: fn(&Policy) -> bool) -> (Draft<'a>, Vec<Step<'a>>) {
-        // A label that one policy adds can make another match. Starting over with both keeps
-        // their priorities. The set only grows, so this ends.
+        // A label or toleration that one policy adds can make another match. Starting over with
+        // both keeps their priorities. The set only grows, so this ends.
         let mut applied = self.matching(start, takes);
         let (mut pass, still_matching) = loop {
             let pass = self.pass(start, &applied);
-            if !pass.added_label {
+            if !pass.may_match_anew {
                 break (pass, None);
             }
             let matching = self.matching(&pass.draft, takes);
@@ -252,13 +255,16 @@ impl<'a> Context<'a, '_> {
 
         // A policy that has stopped matching no longer holds others back.
         let mut is_unsettled = still_matching.is_some() || pass.may_have_lifted_a_bar();
-        let matching = still_matching.unwrap_or(applied);
+        let mut matching = still_matching.unwrap_or(applied);
         for _ in 1..MAX_PASSES {
             if !is_unsettled {
                 break;
             }
             let next = self.pass(&pass.draft, &matching);
-            is_unsettled = next.may_have_lifted_a_bar();
+            is_unsettled = next.may_have_lifted_a_bar() || next.may_match_anew;
+            if next.may_match_anew {
+                matching = self.matching(&next.draft, takes);
+            }
             pass.absorb(next);
         }
         (pass.draft, pass.steps)

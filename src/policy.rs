@@ -7,6 +7,7 @@ mod action;
 mod bin_pack;
 mod compile;
 mod format;
+mod index;
 mod lenient;
 pub(crate) mod lint;
 mod scope;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub(crate) use self::action::{Action, ActionSet};
 pub(crate) use self::bin_pack::{BinPack, Cap};
 pub(crate) use self::format::{Direction, Mode, SpotMode};
+use self::index::Index;
 pub(crate) use self::scope::{Candidate, Mismatch, Scope};
 pub(crate) use self::spot::Spot;
 use crate::diagnostic::Diagnostic;
@@ -31,7 +33,10 @@ const MAX_POLICIES: usize = 1000;
 
 /// Valid policies, in the order in which they apply.
 #[derive(Debug)]
-pub struct PolicySet(Vec<Policy>);
+pub struct PolicySet {
+    policies: Vec<Policy>,
+    index: Index,
+}
 
 #[derive(Debug)]
 pub(crate) struct Policy {
@@ -52,6 +57,7 @@ pub(crate) struct Policy {
     pub required_nodes: NodeTerm<'static>,
     pub preferred_nodes: Vec<Preference<'static>>,
     pub sizing: Vec<Sizing>,
+    pub default_requests: Vec<DefaultRequest>,
     pub pace: Option<Pace>,
     pub labels: Pairs<'static>,
     pub annotations: Pairs<'static>,
@@ -73,6 +79,13 @@ pub(crate) struct Sizing {
 }
 
 #[derive(Debug)]
+pub(crate) struct DefaultRequest {
+    pub resource: Resource,
+    pub amount: Option<Quantity>,
+    pub of_init_containers: Option<Quantity>,
+}
+
+#[derive(Debug)]
 pub(crate) struct Pace {
     pub settings: Settings,
     /// The same for every pod, so it is encoded once.
@@ -90,6 +103,7 @@ impl Policy {
                 !self.required_nodes.is_empty() || !self.preferred_nodes.is_empty()
             }
             Action::RightSize => !self.sizing.is_empty(),
+            Action::DefaultRequests => !self.default_requests.is_empty(),
             Action::Labels => !self.labels.is_empty(),
             Action::Annotations => !self.annotations.is_empty(),
             Action::NodeSelector => !self.node_selector.is_empty(),
@@ -140,16 +154,24 @@ impl PolicySet {
         for (rank, policy) in policies.iter_mut().enumerate() {
             policy.rank = rank;
         }
-        Ok(Self(policies))
+        Ok(Self { index: Index::new(&policies), policies })
     }
 
     pub(crate) fn all(&self) -> &[Policy] {
-        &self.0
+        &self.policies
+    }
+
+    /// In order, the policies that may be for this pod. No other is.
+    pub(crate) fn candidates<C: Candidate>(
+        &self,
+        pod: &C,
+    ) -> impl Iterator<Item = &Policy> + use<'_, C> {
+        self.index.candidates(pod).into_iter().map(|rank| &self.policies[rank])
     }
 
     /// The settings of the first enforcing policy that paces.
     pub(crate) fn pacing(&self) -> Option<Settings> {
-        let mut enforcing = self.0.iter().filter(|policy| policy.mode == Mode::Enforce);
+        let mut enforcing = self.policies.iter().filter(|policy| policy.mode == Mode::Enforce);
         enforcing.find_map(|policy| Some(policy.pace.as_ref()?.settings))
     }
 }

@@ -1,9 +1,11 @@
 //! Runs each policy's actions on a draft. There is one module for each kind of edit.
 
 mod bin_pack;
+mod default_requests;
 mod entries;
 mod node_affinity;
 mod pace;
+mod requests;
 mod right_size;
 mod spot;
 mod tolerations;
@@ -22,7 +24,8 @@ pub type Key<'a> = (entries::Map, &'a str);
 pub struct Pass<'a> {
     pub draft: Draft<'a>,
     pub steps: Vec<Step<'a>>,
-    pub added_label: bool,
+    /// Whether a label or a toleration was added, which can change what matches.
+    pub may_match_anew: bool,
     pub replaced_selector: bool,
     /// What earlier policies have decided, whether or not that took an edit. Counting the
     /// decisions that took none is what makes a second pass agree with the first.
@@ -54,14 +57,14 @@ impl<'a> Pass<'a> {
     pub fn new(draft: Draft<'a>, enforced_keys: Vec<Key<'a>>) -> Self {
         Self {
             steps: Vec::with_capacity(24),
-            added_label: false,
+            may_match_anew: false,
             replaced_selector: false,
             decided_keys: Vec::with_capacity(8),
             enforced_keys,
             decided_spot: false,
             decided_pace: false,
             decided_requests: vec![[false; 2]; draft.requests.len()],
-            started_guaranteed: right_size::is_guaranteed(&draft),
+            started_guaranteed: requests::is_guaranteed(&draft),
             draft,
         }
     }
@@ -92,6 +95,9 @@ impl<'a> Pass<'a> {
                 Action::RightSize => {
                     policy.sizing.iter().for_each(|s| right_size::apply(turn, s, rows))
                 }
+                Action::DefaultRequests => {
+                    policy.default_requests.iter().for_each(|d| default_requests::apply(turn, d))
+                }
                 Action::Pace => policy.pace.iter().for_each(|pace| pace::apply(turn, pace)),
                 Action::Labels => entries::apply(turn, entries::Map::Labels, &policy.labels),
                 Action::Annotations => {
@@ -105,15 +111,23 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether an edit may have lifted what held another one back: a replaced node selector its
-    /// contradiction, or a changed request a bound that the namespace sets on the whole pod.
+    /// contradiction, a changed request a bound that the namespace sets on the whole pod, or a
+    /// default the `max` that kept a container from its row.
     pub fn may_have_lifted_a_bar(&self) -> bool {
-        let is_held = |step: &Step<'_>| {
+        let is_resized = |step: &Step<'_>| matches!(step.item, Item::Request { to: Some(_), .. });
+        let is_default =
+            |step: &Step<'_>| step.action == Action::DefaultRequests && is_resized(step);
+        let may_be_freed = |step: &Step<'_>| {
             let Item::Request { target: Some(target), .. } = &step.item else { return false };
-            matches!(target.held_by, Some(Reason::LimitRange | Reason::Quota | Reason::QuotaScope))
+            match target.held_by {
+                Some(Reason::LimitRange | Reason::Quota | Reason::QuotaScope) => {
+                    self.steps.iter().any(is_resized)
+                }
+                Some(Reason::AtMax) => self.steps.iter().any(is_default),
+                _ => false,
+            }
         };
-        let is_resized = |step: &Step<'_>| step.action == Action::RightSize && step.is_applied();
-        self.replaced_selector
-            || self.steps.iter().any(is_held) && self.steps.iter().any(is_resized)
+        self.replaced_selector || self.steps.iter().any(may_be_freed)
     }
 
     /// Takes over the result of a further pass. Its edits supersede the reasons for not making them.

@@ -154,7 +154,15 @@ impl Candidate for Draft<'_> {
         self.pod.owners()
     }
 
+    fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter()
+    }
+
     fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key)
+    }
+
+    fn toleration_keys(&self) -> impl Iterator<Item = &str> {
+        self.all_tolerations().filter_map(|toleration| toleration.key.as_deref())
     }
 }

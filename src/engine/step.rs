@@ -49,10 +49,18 @@ pub enum Item<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Target<'a> {
     pub amount: Quantity,
-    /// The workload of the row that gave it. `None` for the policy's `min`.
-    pub row: Option<&'a str>,
+    pub basis: Basis<'a>,
     /// The bound that kept the request from it.
     pub held_by: Option<Reason>,
+}
+
+/// Where a target's amount comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Basis<'a> {
+    /// The row of this workload.
+    Row(&'a str),
+    Min,
+    Default,
 }
 
 /// Why something was skipped, the most telling first.
@@ -84,9 +92,11 @@ pub enum Reason {
     AtLimit,
     ZeroLimit,
     AsksMore,
+    HasRequest,
     NoRow,
     NoTaint,
     AlreadySet,
+    NoDefault,
     // Stays last, for `COUNT`.
     HelperContainer,
 }
@@ -143,6 +153,8 @@ impl Reason {
             Self::AtLimit => ("at_limit", "the container is at its limit"),
             Self::ZeroLimit => ("zero_limit", "the container's limit is zero"),
             Self::AsksMore => ("asks_more", "it asks for more, and direction is up"),
+            Self::HasRequest => ("has_request", "the container has a request"),
+            Self::NoDefault => ("no_default", "there is no default for this kind of container"),
             Self::NoRow => ("no_row", "the usage table has no row for it"),
             Self::NoTaint => ("no_taint", "this provider has no standard spot taint"),
             Self::AlreadySet => ("already_set", "already so"),
@@ -210,12 +222,13 @@ impl fmt::Display for Item<'_> {
                 if let Some(to) = to {
                     write!(f, " -> {}", resource.format(to))?;
                 }
-                let Some(Target { amount, row, held_by }) = target else {
+                let Some(Target { amount, basis, held_by }) = target else {
                     return Ok(());
                 };
-                match row {
-                    Some(workload) => write!(f, " (row {workload}")?,
-                    None => f.write_str(" (min")?,
+                match basis {
+                    Basis::Row(workload) => write!(f, " (row {workload}")?,
+                    Basis::Min => f.write_str(" (min")?,
+                    Basis::Default => f.write_str(" (default")?,
                 }
                 if to != Some(amount) {
                     write!(f, " is {}", resource.format(amount))?;

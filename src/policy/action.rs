@@ -10,6 +10,7 @@ pub enum Action {
     Tolerations,
     NodeAffinity,
     RightSize,
+    DefaultRequests,
     Labels,
     Annotations,
     NodeSelector,
@@ -18,13 +19,14 @@ pub enum Action {
 
 impl Action {
     /// In the order in which a policy's actions run.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::BinPack,
         Self::Protect,
         Self::Spot,
         Self::Tolerations,
         Self::NodeAffinity,
         Self::RightSize,
+        Self::DefaultRequests,
         Self::Labels,
         Self::Annotations,
         Self::NodeSelector,
@@ -39,6 +41,7 @@ impl Action {
             Self::Tolerations => "tolerations",
             Self::NodeAffinity => "nodeAffinity",
             Self::RightSize => "rightSize",
+            Self::DefaultRequests => "defaultRequests",
             Self::Labels => "labels",
             Self::Annotations => "annotations",
             Self::NodeSelector => "nodeSelector",

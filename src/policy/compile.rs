@@ -16,7 +16,7 @@ use std::sync::Arc;
 use super::format::{Document, Metadata, Spec};
 use super::lenient::{AllOrSome, items};
 use super::lint::Lint;
-use super::{Action, ActionSet, Policy, Spot};
+use super::{Action, ActionSet, Policy};
 use crate::diagnostic::Diagnostic;
 use crate::names;
 use crate::source::Source;
@@ -55,6 +55,7 @@ impl Compiler<'_> {
             tolerations,
             node_affinity,
             right_size,
+            default_requests,
             pace,
             labels,
             annotations,
@@ -83,16 +84,14 @@ impl Compiler<'_> {
                 .as_ref()
                 .map(|protect| self.protection(protect))
                 .unwrap_or_default(),
-            spot: spot.0.as_ref().map(|spot| {
-                let mode = spot.mode.as_deref().copied();
-                Spot::new(spot.provider.unwrap_or_default(), mode.unwrap_or_default())
-            }),
+            spot: spot.0.as_ref().map(|spot| self.spot(spot)),
             tolerations: items(tolerations)
                 .map(|toleration| self.toleration(&toleration))
                 .collect(),
             required_nodes,
             preferred_nodes,
             sizing: self.right_size(right_size),
+            default_requests: self.default_requests(default_requests.as_ref()),
             pace: pace.0.as_ref().map(|pace| self.pace(pace)),
             labels: self.pod_labels(labels),
             annotations: self.pod_annotations(annotations),

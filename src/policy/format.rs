@@ -70,6 +70,8 @@ pub struct Spec {
     pub node_affinity: Option<NodeAffinity>,
     /// Sets requests from the usage table.
     pub right_size: At<Section<RightSize>>,
+    /// Requests for containers that have none.
+    pub default_requests: Option<DefaultRequests>,
     /// Limits how many pods start on a node at once. It needs `jobpack controller`.
     pub pace: Section<Pace>,
     /// Labels to add. An existing label is never replaced.
@@ -96,7 +98,7 @@ pub enum Mode {
 /// All of a clause's fields must hold.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-#[serde(expecting = "`owners`, `namespaces`, `selector` or `namespaceSelector`")]
+#[serde(expecting = "`owners`, `namespaces`, `selector`, `namespaceSelector` or `tolerationKeys`")]
 pub struct Clause {
     /// Kinds of the pod's owner: `Kind`, `Kind.group`, or `Any` for any owner or none. In `match`
     /// the default is `[Job, Workflow]`.
@@ -110,6 +112,9 @@ pub struct Clause {
     /// A selector on the labels of the pod's namespace. Where those cannot be read, a policy that
     /// depends on them is skipped.
     pub namespace_selector: Option<At<Selector>>,
+    /// The pod has a toleration with one of these keys.
+    #[serde(deserialize_with = "even_if_blank")]
+    pub toleration_keys: Option<At<List<String>>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -171,6 +176,9 @@ pub struct Spot {
     pub provider: Option<SpotProvider>,
     /// `prefer` by default.
     pub mode: Option<At<SpotMode>>,
+    /// The weight of the preference, for `prefer`. 100 by default.
+    #[schemars(range(min = 1, max = 100))]
+    pub weight: Option<At<i64>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -282,6 +290,22 @@ pub enum Direction {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct DefaultRequests {
+    pub cpu: Option<At<Scalar>>,
+    pub memory: Option<At<Scalar>>,
+    /// The same for init containers and sidecars, which get none otherwise.
+    pub init_containers: Option<Amounts>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Amounts {
+    pub cpu: Option<At<Scalar>>,
+    pub memory: Option<At<Scalar>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pace {
     /// The most pods between release and running on one node. 8 by default.
     #[schemars(range(min = 1))]
@@ -330,13 +354,20 @@ pub fn cure_for_key(key: &str, valid: &[&str]) -> Option<&'static str> {
         "maxStartingPerNode" | "maxWait" if !beside("maxWait") => "put it under `pace`",
         "kinds" | "kind" if beside("owners") => "name the kind of the pod's owner in `owners`",
         "labels" | "matchLabels" if beside("selector") => "put labels under `selector.matchLabels`",
-        "owners" | "namespaces" | "selector" | "namespaceSelector" if beside("match") => {
+        "owners" | "namespaces" | "selector" | "namespaceSelector" | "tolerationKeys"
+            if beside("match") =>
+        {
             "indent it under `match`"
+        }
+        "tolerations" if beside("tolerationKeys") => {
+            "list their keys in `tolerationKeys`, or indent it less"
         }
         "affinity" if beside("nodeAffinity") => "use `nodeAffinity`, or `binPack` for pod affinity",
         "matchExpressions" | "nodeSelectorTerms" if beside("operator") => {
             "list the expressions directly, each with `key`, `operator` and `values`"
         }
+        "requests" | "resources" if beside("initContainers") => "write `cpu` and `memory` directly",
+        "min" | "max" | "direction" if beside("initContainers") => "put it under `rightSize`",
         "min" | "max" | "direction" if beside("cpu") => "indent it under `cpu` or `memory`",
         _ if key.starts_with("requiredDuring") => "write `required`, with a list of expressions",
         _ if key.starts_with("preferredDuring") => "write `preferred`",

@@ -20,6 +20,7 @@ pub struct Clause {
     pub namespaces: Option<Vec<Glob>>,
     pub selector: Vec<Requirement<'static>>,
     pub namespace_selector: Vec<Requirement<'static>>,
+    pub toleration_keys: Option<Vec<String>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -39,7 +40,9 @@ pub struct Glob {
 pub trait Candidate {
     fn namespace(&self) -> Namespace<'_>;
     fn owners(&self) -> &[Owner<'_>];
+    fn labels(&self) -> impl Iterator<Item = (&str, &str)>;
     fn label(&self, key: &str) -> Option<&str>;
+    fn toleration_keys(&self) -> impl Iterator<Item = &str>;
 }
 
 /// Why a policy is not for a pod.
@@ -48,6 +51,7 @@ pub enum Mismatch<'a> {
     Owner(&'a [OwnerKind]),
     Namespace(&'a [Glob]),
     Label(&'a Requirement<'static>),
+    Toleration(&'a [String]),
     NamespaceLabel(&'a Requirement<'static>),
     /// All else holds, but the clause selects on namespace labels that are not known.
     UnknownNamespace,
@@ -77,6 +81,10 @@ impl Glob {
         Self { text: text.to_owned(), pattern: WildMatch::new(text) }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Whether this matches all that `other` does, as far as can be told cheaply.
     fn covers(&self, other: &Self) -> bool {
         self.pattern.matches(&other.text)
@@ -97,6 +105,11 @@ impl Clause {
         }
         if let Some(unmet) = self.selector.iter().find(|r| !r.accepts(pod.label(&r.key))) {
             return Some(Mismatch::Label(unmet));
+        }
+        if let Some(keys) = &self.toleration_keys
+            && !pod.toleration_keys().any(|own| keys.iter().any(|key| key == own))
+        {
+            return Some(Mismatch::Toleration(keys));
         }
         self.namespace_selector.iter().find_map(|requirement| {
             let Some(labels) = pod.namespace().labels() else {
@@ -144,6 +157,7 @@ impl Clause {
         }
         holds(&self.owners, &other.owners, OwnerKind::eq)
             && holds(&self.namespaces, &other.namespaces, Glob::covers)
+            && holds(&self.toleration_keys, &other.toleration_keys, String::eq)
             && self.selector.iter().all(|requirement| other.selector.contains(requirement))
             && self.namespace_selector.iter().all(|r| other.namespace_selector.contains(r))
     }
@@ -172,7 +186,10 @@ impl Scope {
 
     pub fn takes_namespace(&self, namespace: &str) -> bool {
         let excludes_all = |c: &Clause| {
-            c.owners.is_none() && c.selector.is_empty() && c.namespace_selector.is_empty()
+            c.owners.is_none()
+                && c.toleration_keys.is_none()
+                && c.selector.is_empty()
+                && c.namespace_selector.is_empty()
         };
         self.include.iter().any(|clause| clause.takes_namespace(namespace))
             && !self.exclude.iter().any(|c| excludes_all(c) && c.takes_namespace(namespace))
@@ -200,6 +217,7 @@ impl fmt::Display for Mismatch<'_> {
                 write!(f, "its namespace is not {}", globs.join(" or "))
             }
             Self::Label(requirement) => write!(f, "its labels do not meet {requirement}"),
+            Self::Toleration(keys) => write!(f, "it has no toleration for {}", keys.join(" or ")),
             Self::NamespaceLabel(requirement) => {
                 write!(f, "its namespace's labels do not meet {requirement}")
             }

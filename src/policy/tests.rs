@@ -3,7 +3,7 @@ use super::*;
 const HEAD: &str = "apiVersion: jobpack.dev/v1\nkind: Policy\n";
 
 fn only(spec: &str) -> Policy {
-    from_specs(&[spec]).unwrap_or_else(|errors| panic!("{spec}: {errors:?}")).0.remove(0)
+    from_specs(&[spec]).unwrap_or_else(|errors| panic!("{spec}: {errors:?}")).policies.remove(0)
 }
 
 fn messages(result: Result<PolicySet, Vec<Diagnostic>>) -> Vec<String> {
@@ -57,6 +57,12 @@ fn policies_are_ordered_by_priority_and_then_by_name() {
 fn a_fault_is_refused_with_its_line_and_its_cure() {
     // The fault is on the last line of each.
     for (spec, expected) in [
+        ("spot: {mode: require, weight: 5}", "use `mode: prefer`"),
+        ("spot: {weight: 0}", "from 1 to 100"),
+        ("match: {tolerationKeys: []}", "add an item"),
+        ("exclude: {tolerationKeys: [a=b]}", "not a valid key"),
+        ("defaultRequests: {requests: {cpu: 1}}", "write `cpu` and `memory` directly"),
+        ("defaultRequests: {initContainers: {cpu: lots}}", "lots"),
         ("protect:\nbinpack: {}", "did you mean `binPack`?"),
         ("binPack:\n  wieght: 1", "did you mean `weight`?"),
         ("binPack:\n  weight: 101", "from 1 to 100"),

@@ -114,7 +114,11 @@ proptest! {
                 prop_assert_eq!(&before["resources"]["limits"], &after["resources"]["limits"]);
             }
             let maxes = config.specs.iter().filter_map(|spec| amount(&spec["rightSize"][resource]["max"]));
-            let ceiling = maxes.fold(total(&pod, resource), u128::max);
+            // Defaults are not bound by `max`, and each container may get one.
+            let defaults = config.specs.iter().map(|spec| &spec["defaultRequests"]);
+            let defaults = defaults.flat_map(|all| [&all[resource], &all["initContainers"][resource]]);
+            let allowance = defaults.filter_map(amount).max().unwrap_or(0) * containers(&pod).count() as u128;
+            let ceiling = maxes.fold(total(&pod, resource), u128::max) + allowance;
             prop_assert!(total(&after, resource) <= ceiling, "{}", after);
         }
     }

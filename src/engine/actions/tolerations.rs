@@ -13,6 +13,7 @@ pub fn add<'a>(turn: &mut Turn<'a, '_>, toleration: &'a Toleration<'a>) {
         Some(_) => Err(Reason::AlreadySet),
         None => {
             draft.tolerations.push(toleration);
+            turn.pass.may_match_anew = true;
             Ok(())
         }
     };

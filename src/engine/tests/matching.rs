@@ -226,3 +226,21 @@ fn a_shadow_policy_says_that_it_would_displace_only_a_policy_that_it_outranks() 
     );
     assert_eq!(shadowing(-1).skipped, [Reason::EarlierPolicy]);
 }
+
+#[test]
+fn toleration_keys_see_the_pods_tolerations_and_those_that_policies_add() {
+    const IF_TOLERANT: &str = "match: {tolerationKeys: [gpu, spot]}\nlabels: {tolerant: 'yes'}";
+    const ADD: &str = "exclude: {tolerationKeys: spot}\ntolerations: [{key: spot, value: a}]";
+    let tolerant = "spec: {tolerations: [{key: spot, value: b}]}";
+    for (specs, pod, expected) in [
+        (&[IF_TOLERANT][..], "{}", false),
+        (&[IF_TOLERANT], "spec: {tolerations: [{operator: Exists}]}", false),
+        (&[IF_TOLERANT], tolerant, true),
+        (&[IF_TOLERANT, ADD], "{}", true),
+    ] {
+        let labels = &run(specs, pod).pod["metadata"]["labels"];
+        assert_eq!(labels["tolerant"] == "yes", expected, "{specs:?} {pod}");
+    }
+    let excluded = run(&[ADD], tolerant);
+    assert_eq!(excluded.pod, excluded.before);
+}

@@ -31,6 +31,19 @@ fn containers(amounts: &str) -> String {
 }
 
 #[test]
+fn a_default_stays_within_the_namespaces_bounds() {
+    const DEFAULT: &str = "defaultRequests: {cpu: 600m}";
+    let spec = |amounts| format!("{{{}}}", containers(amounts));
+    let range = within(Kind::LimitRange, &["spec: {limits: [{type: Pod, max: {cpu: 1}}]}"]);
+    assert_eq!(requests(&size(DEFAULT, range, &[], &spec("800m/1 /")), "cpu"), "800m 200m");
+
+    let quota =
+        "{spec: {scopes: [NotBestEffort], hard: {limits.cpu: 9}}, status: {hard: {limits.cpu: 9}}}";
+    size(DEFAULT, within(Kind::ResourceQuota, &[quota]), &[], &spec("/"))
+        .assert_untouched(Reason::QuotaScope);
+}
+
+#[test]
 fn requests_stay_within_container_and_pod_bounds_and_ratios() {
     for (policy, item, rows, before, expected) in [
         (UP, "Container, max: {cpu: 1}", &["2"][..], "100m/1", "1"),

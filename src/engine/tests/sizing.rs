@@ -143,3 +143,35 @@ fn a_later_policy_sizes_only_the_containers_that_an_earlier_one_had_no_target_fo
     let outcome = run_with_rows(&["rightSize: {cpu: {max: 1}}", FLOOR], "team,report,app,3", pod);
     assert_eq!(requests(&outcome, "cpu"), "1 200m");
 }
+
+#[test]
+fn a_default_goes_only_where_there_is_no_request() {
+    let spec = "{initContainers: [{name: init}], containers: [{name: app}, \
+        {name: small, resources: {requests: {cpu: 10m}}}, {name: zero, resources: {requests: {cpu: '0'}}}, \
+        {name: limited, resources: {limits: {cpu: 50m}}}]}";
+    let outcome = size("defaultRequests: {cpu: 0.1, initContainers: {memory: 1Gi}}", "", spec);
+    assert_eq!(requests(&outcome, "cpu"), "- 100m 10m 0 -");
+    assert_eq!(requests(&outcome, "memory"), "1Gi - - - -");
+
+    let shared = "{resources: {requests: {cpu: 50m}}}";
+    size("defaultRequests: {cpu: 100m}", "", shared).assert_untouched(Reason::PodResources);
+}
+
+#[test]
+fn a_row_outranks_a_default() {
+    const DEFAULT: &str = "defaultRequests: {cpu: 100m}";
+    let both = format!("{DEFAULT}\n{UP}");
+    for (specs, row) in [(&[&*both][..], "50m"), (&[DEFAULT, UP], "750m"), (&[UP, DEFAULT], "50m")]
+    {
+        let outcome = run_with_rows(specs, &format!("team,report,app,{row}"), job_pod("{}"));
+        assert_eq!(requests(&outcome, "cpu"), row, "{specs:?}");
+        assert_eq!(outcome.annotation(names::ORIGINAL_REQUESTS), r#"{"app":{"cpu":null}}"#);
+    }
+}
+
+#[test]
+fn a_default_that_follows_a_full_pod_is_lowered_to_its_row() {
+    let policy = format!("{BOTH}\ndefaultRequests: {{cpu: 100m}}");
+    let spec = "{containers: [{name: app}, {name: big, resources: {requests: {cpu: '4'}}}]}";
+    assert_eq!(requests(&size(&policy, "team,report,app,10m", spec), "cpu"), "10m 4");
+}

@@ -1,4 +1,4 @@
-//! `binPack`, `tolerations` and `nodeAffinity`.
+//! `binPack`, `spot`, `tolerations` and `nodeAffinity`.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use crate::names;
 use crate::pod::{NodeTerm, Pairs, Preference, Requirement, Toleration, satisfiable};
 use crate::policy::format::{self, Effect, Expression, Operator, Spec, TolerationOperator};
 use crate::policy::lenient::items;
-use crate::policy::{BinPack, Policy, Spot};
+use crate::policy::{BinPack, Policy, Spot, SpotMode};
 use crate::yaml::At;
 
 const WEIGHTS: RangeInclusive<i32> = 1..=100;
@@ -53,6 +53,20 @@ impl Compiler<'_> {
                 .as_ref()
                 .map(|most| self.within("maxPodsPerNode", most, 1..=i32::MAX)),
         )
+    }
+
+    pub(super) fn spot(&mut self, written: &format::Spot) -> Spot {
+        let format::Spot { provider, mode, weight } = written;
+        let mode = mode.as_deref().copied().unwrap_or_default();
+        let mut spot = Spot::new(provider.unwrap_or_default(), mode);
+        if let Some(weight) = weight {
+            spot.nodes.weight = self.within("weight", weight, WEIGHTS);
+            if mode != SpotMode::Prefer {
+                let cure = "remove it, or use `mode: prefer`";
+                self.refuse(&weight.span, "only a preference has a weight", cure);
+            }
+        }
+        spot
     }
 
     pub(super) fn toleration(&mut self, written: &At<&format::Toleration>) -> Toleration<'static> {

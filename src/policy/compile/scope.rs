@@ -26,12 +26,12 @@ impl Compiler<'_> {
             let clause = self.clause(&written);
             let names_something = items(&written.owners).next().is_some()
                 || items(&written.namespaces).next().is_some()
+                || items(&written.toleration_keys).next().is_some()
                 || !clause.selector.is_empty()
                 || !clause.namespace_selector.is_empty();
             // Beside another field, an empty list would cancel the exclusion without a word.
             if names_something {
-                self.refuse_if_empty(written.owners.as_ref());
-                self.refuse_if_empty(written.namespaces.as_ref());
+                self.refuse_empty_lists(&written);
             }
             names_something.then_some(clause)
         });
@@ -39,13 +39,18 @@ impl Compiler<'_> {
     }
 
     fn match_clause(&mut self, written: &format::Clause) -> Clause {
-        self.refuse_if_empty(written.owners.as_ref());
-        self.refuse_if_empty(written.namespaces.as_ref());
+        self.refuse_empty_lists(written);
         let mut clause = self.clause(written);
         if written.owners.is_none() {
             clause.owners = Some(DEFAULT_OWNERS.map(OwnerKind::parse).into());
         }
         clause
+    }
+
+    fn refuse_empty_lists(&mut self, clause: &format::Clause) {
+        self.refuse_if_empty(clause.owners.as_ref());
+        self.refuse_if_empty(clause.namespaces.as_ref());
+        self.refuse_if_empty(clause.toleration_keys.as_ref());
     }
 
     /// Some read an empty list as "none" and some as "all", so neither is guessed.
@@ -63,7 +68,15 @@ impl Compiler<'_> {
                 .map(|globs| globs.items().map(|glob| self.glob(&glob)).collect()),
             selector: self.selector(clause.selector.as_ref()),
             namespace_selector: self.selector(clause.namespace_selector.as_ref()),
+            toleration_keys: (clause.toleration_keys.as_ref())
+                .map(|keys| keys.items().map(|key| self.toleration_key(key)).collect()),
         }
+    }
+
+    fn toleration_key(&mut self, written: At<&String>) -> String {
+        let key = At { value: written.value.clone(), span: written.span };
+        self.key(&key);
+        key.value
     }
 
     fn owners(&mut self, owners: &At<List<String>>) -> Option<Vec<OwnerKind>> {

@@ -1,11 +1,11 @@
-//! `rightSize`.
+//! `rightSize` and `defaultRequests`.
 
 use std::ops::Range;
 
 use super::Compiler;
-use crate::policy::Sizing;
-use crate::policy::format::{Bounds, RightSize};
-use crate::policy::lenient::Section;
+use crate::policy::format::{Amounts, Bounds, DefaultRequests, RightSize};
+use crate::policy::lenient::{Scalar, Section};
+use crate::policy::{DefaultRequest, Sizing};
 use crate::quantity::{Quantity, Resource};
 use crate::yaml::At;
 
@@ -45,6 +45,26 @@ impl Compiler<'_> {
             max,
             site: self.source.site(max_span.clone()),
         })
+    }
+
+    pub(super) fn default_requests(
+        &mut self,
+        written: Option<&DefaultRequests>,
+    ) -> Vec<DefaultRequest> {
+        let Some(DefaultRequests { cpu, memory, init_containers }) = written else {
+            return Vec::new();
+        };
+        let none = Amounts::default();
+        let init = init_containers.as_ref().unwrap_or(&none);
+        let each = Resource::ALL.into_iter().zip([[cpu, &init.cpu], [memory, &init.memory]]);
+        let compile = |(resource, written): (_, [&Option<At<Scalar>>; 2])| {
+            let [amount, of_init_containers] = written.map(|written| {
+                written.as_ref().and_then(|written| self.amount(resource, written, &written.span))
+            });
+            amount.or(of_init_containers)?;
+            Some(DefaultRequest { resource, amount, of_init_containers })
+        };
+        each.filter_map(compile).collect()
     }
 
     fn amount(

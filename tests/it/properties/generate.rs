@@ -214,6 +214,7 @@ pub fn placed_pod() -> impl Strategy<Value = (&'static str, Value)> {
 fn clause() -> Json {
     object(vec![
         ("owners", 0.4, one_of("[[Any], [Job], [Workflow]]")),
+        ("tolerationKeys", 0.15, one_of("[[cloud.google.com/gke-spot], [batch]]")),
         ("namespaces", 0.2, one_of("[[team-a], [team-*]]")),
         (
             "selector",
@@ -263,6 +264,13 @@ fn policy_spec() -> Json {
         ("tolerations", 0.4, list_of(one_of(&format!("[{TOLERATIONS}]")), 0..=2)),
         ("nodeAffinity", 0.5, node_affinity),
         ("rightSize", 0.6, right_size),
+        (
+            "defaultRequests",
+            0.3,
+            one_of(
+                "[{cpu: 100m}, {cpu: 1, memory: 1Gi}, {memory: 64Mi, initContainers: {cpu: 2}}]",
+            ),
+        ),
         ("pace", 0.3, one_of("[{}, {maxStartingPerNode: 1}]")),
         ("labels", 0.4, map_of(POD_LABELS)),
         ("annotations", 0.4, map_of(ANNOTATIONS)),

@@ -38,6 +38,10 @@ impl Slot<'_> {
         self.goal().unwrap_or_default().saturating_sub(self.planned)
     }
 
+    pub fn is_init(&self) -> bool {
+        self.life != Life::Main
+    }
+
     pub fn is_changed(&self) -> bool {
         self.planned != self.asked.unwrap_or_default()
     }

@@ -1,0 +1,21 @@
+//! `defaultRequests`: a request for each container that has none.
+
+use super::{Reason, Turn, requests};
+use crate::engine::step::{Basis, Target};
+use crate::policy::DefaultRequest;
+use crate::quantity::Quantity;
+
+/// A default decides nothing, so a later `rightSize` may still move it.
+pub fn apply(turn: &mut Turn<'_, '_>, default: &DefaultRequest) {
+    requests::change(turn, default.resource, |plan, _| {
+        for slot in &mut plan.slots {
+            let amount = if slot.is_init() { default.of_init_containers } else { default.amount };
+            slot.target = match amount {
+                None => Err(Reason::NoDefault),
+                Some(_) if slot.asked.is_some() => Err(Reason::HasRequest),
+                Some(amount) => Ok(Target { amount, basis: Basis::Default, held_by: None }),
+            };
+        }
+        plan.raise(Quantity::MAX);
+    });
+}

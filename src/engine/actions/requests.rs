@@ -1,0 +1,72 @@
+//! What `rightSize` and `defaultRequests` share: whose requests may change, and within which bounds.
+
+mod plan;
+mod quota;
+
+pub use self::plan::{Plan, Slot};
+use super::{Item, Reason, Turn};
+use crate::engine::draft::Draft;
+use crate::engine::step::Target;
+use crate::facts::Link;
+use crate::pod::Resources;
+use crate::quantity::{ParseError, Quantity, Resource};
+
+pub fn is_guaranteed(draft: &Draft<'_>) -> bool {
+    Resource::ALL.into_iter().all(|resource| {
+        let mut containers = draft.pod.all_containers().zip(draft.all_requests(resource));
+        containers.all(|(container, request)| {
+            request.is_ok_and(|request| request > Some(Quantity::ZERO))
+                && request == container.limit(resource)
+        })
+    })
+}
+
+/// Lets `aim` move one resource's requests, and keeps as much of that as the namespace allows.
+pub fn change<'a>(
+    turn: &mut Turn<'a, '_>,
+    resource: Resource,
+    aim: impl FnOnce(&mut Plan<'a>, &mut [[bool; 2]]),
+) {
+    let draft = &turn.pass.draft;
+    let make_plan = || -> Result<_, ParseError> {
+        let mut plan = Plan::new(draft, resource)?;
+        aim(&mut plan, &mut turn.pass.decided_requests);
+        if let Some(reason) = quota::objection(draft, &plan)? {
+            plan.withdraw_raises(reason);
+        }
+        plan.keep_pod_floor();
+        Ok(plan)
+    };
+    let plan = if draft.pod.spec.resources.as_ref().is_some_and(Resources::is_set) {
+        Err(Reason::PodResources)
+    } else if turn.pass.started_guaranteed {
+        Err(Reason::Guaranteed)
+    } else if draft.namespace.link == Link::Syncing {
+        Err(Reason::NotSynced)
+    } else {
+        make_plan().map_err(|_| Reason::UnreadableQuantity)
+    };
+    match plan {
+        Ok(plan) => carry_out(turn, &plan),
+        Err(reason) => turn.record(Item::Resource(resource), Err(reason)),
+    }
+}
+
+fn carry_out<'a>(turn: &mut Turn<'a, '_>, plan: &Plan<'a>) {
+    let resource = plan.resource;
+    for (index, slot) in plan.slots.iter().enumerate() {
+        let to = slot.is_changed().then_some(slot.planned);
+        let target = slot.target.map(|target| Target { held_by: plan.held_by(slot), ..target });
+        let outcome = match (to, target) {
+            (Some(_), _) => Ok(()),
+            (None, Err(reason) | Ok(Target { held_by: Some(reason), .. })) => Err(reason),
+            (None, Ok(target)) if target.amount < slot.planned => Err(Reason::AsksMore),
+            (None, Ok(_)) => Err(Reason::AlreadySet),
+        };
+        if to.is_some() {
+            turn.pass.draft.requests[index][resource as usize] = to;
+        }
+        let (container, from, target) = (slot.name, slot.asked, target.ok());
+        turn.record(Item::Request { container, resource, from, to, target }, outcome);
+    }
+}
