@@ -4,10 +4,15 @@ mod check;
 mod config;
 mod controller;
 mod daemon;
+mod facts;
+mod import;
 mod preview;
 mod release;
+mod render;
 mod serve;
 mod socket;
+mod subject;
+mod test;
 mod usage;
 
 use std::io::{self, Write};
@@ -40,9 +45,15 @@ enum Command {
         after_help = "Example:\n  jobpack check --policies policies --usage usage.csv --strict"
     )]
     Check(check::Args),
+    /// Run your own test cases for policies
+    #[command(after_help = "Example:\n  jobpack test policies/tests")]
+    Test(test::Args),
     /// Write a usage table
     #[command(subcommand)]
     Usage(usage::Command),
+    /// Write policies from another tool's
+    #[command(subcommand)]
+    Import(import::Command),
     /// Release paced pods, node by node
     #[command(after_help = "Example:\n  jobpack controller --context staging")]
     Controller(controller::Args),
@@ -67,7 +78,9 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => args.run(),
         Command::Preview(args) => args.run(),
         Command::Check(args) => args.run(),
+        Command::Test(args) => args.run(),
         Command::Usage(command) => command.run(),
+        Command::Import(command) => command.run(),
         Command::Controller(args) => args.run(),
         Command::Release(args) => args.run(),
         Command::Schema => print_schema(),

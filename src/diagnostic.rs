@@ -34,6 +34,16 @@ impl Diagnostic {
         self
     }
 
+    /// Places a finding that has no place yet, such as one about a file that is missing.
+    pub(crate) fn or_at(mut self, site: Site) -> Self {
+        self.site.get_or_insert(site);
+        self
+    }
+
+    pub(crate) fn unplaced(self) -> Self {
+        Self { site: None, ..self }
+    }
+
     pub(crate) fn cure(mut self, cure: impl Into<String>) -> Self {
         self.cure = Some(cure.into());
         self

@@ -13,7 +13,7 @@ use crate::source::Source;
 use crate::usage::{LoadedTable, UsageTable};
 
 const DEFAULT_POLICY: &str = include_str!("../policies/jobs.yaml");
-const MAX_POLICY_MIB: u64 = 1;
+pub const MAX_POLICY_MIB: u64 = 1;
 /// Room for a million rows in UTF-16.
 pub const MAX_TABLE_MIB: u64 = 512;
 
@@ -73,7 +73,7 @@ pub fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = listing
         .map_err(|error: io::Error| Diagnostic::error(format!("cannot read {name}: {error}")))?;
-    files.retain(|file| is_policy_file(file));
+    files.retain(|file| is_document_file(file));
     if files.is_empty() {
         return Err(Diagnostic::error(format!("{name} holds no policy file")).cure(
             "a folder's `.yaml`, `.yml` and `.json` files are read, but not its subfolders",
@@ -84,7 +84,7 @@ pub fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
 }
 
 /// Hidden files are editors' leftovers, or the kubelet's own in a mounted ConfigMap.
-fn is_policy_file(path: &Path) -> bool {
+pub fn is_document_file(path: &Path) -> bool {
     let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let has_extension =
         |wanted| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(wanted));

@@ -39,6 +39,7 @@ mod facts;
 mod history;
 mod identity;
 mod inputs;
+mod kyverno;
 mod manifest;
 mod names;
 // Public for the benchmarks alone, and free to change.

@@ -1,5 +1,6 @@
 //! The objects in a file of manifests: YAML or JSON, one document or many, in lists or not.
 
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,6 +14,8 @@ use crate::pod::Pod;
 use crate::source::{Site, Source};
 use crate::yaml::{self, Locator};
 
+pub const MAX_FILE_MIB: u64 = 512;
+
 #[derive(Debug)]
 pub struct Manifest {
     pub object: Value,
@@ -22,6 +25,10 @@ pub struct Manifest {
     offset: usize,
     /// A JSON pointer to the object within its document.
     pointer: String,
+}
+
+pub fn read_file(path: &Path) -> Result<Vec<Manifest>, Diagnostic> {
+    read(&Source::read(path, MAX_FILE_MIB)?)
 }
 
 pub fn read(source: &Arc<Source>) -> Result<Vec<Manifest>, Diagnostic> {
@@ -51,7 +58,8 @@ fn json_stream(text: &str) -> Option<Vec<(usize, Value)>> {
 }
 
 impl Manifest {
-    fn unpack_into(mut self, manifests: &mut Vec<Self>) {
+    /// Itself, or its items if it is a list.
+    pub fn unpack_into(mut self, manifests: &mut Vec<Self>) {
         let item_kind = derive::kind(&self.object).strip_suffix("List").map(str::to_owned);
         let at = if item_kind.is_some() { "/items" } else { "" };
         let api_version = self.object["apiVersion"].clone();

@@ -19,6 +19,8 @@ pub const PAUSED: &str = "jobpack.dev/paused";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
 
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ARGO_WORKFLOW: &str = "workflows.argoproj.io/workflow";
 pub const ARGO_COMPONENT: &str = "workflows.argoproj.io/component";

@@ -8,7 +8,7 @@ mod bin_pack;
 mod compile;
 mod format;
 mod index;
-mod lenient;
+pub(crate) mod lenient;
 pub(crate) mod lint;
 mod scope;
 mod spot;
@@ -18,7 +18,8 @@ use std::sync::Arc;
 
 pub(crate) use self::action::{Action, ActionSet};
 pub(crate) use self::bin_pack::{BinPack, Cap};
-pub(crate) use self::format::{Direction, Mode, SpotMode};
+pub(crate) use self::compile::is_positive_go_duration;
+pub(crate) use self::format::{Direction, Mode, SpotMode, SpotProvider};
 use self::index::Index;
 pub(crate) use self::scope::{Candidate, Mismatch, Scope};
 pub(crate) use self::spot::Spot;

@@ -1,27 +1,22 @@
 //! `jobpack preview`.
 
 mod explanation;
-mod facts;
 mod output;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use self::facts::Gatherer;
 use self::output::{Format, Printer};
-use super::{Verdict, config, say, tell};
-use crate::admission::Review;
-use crate::derive::{self, Derived, NoPods};
+use super::facts::{self, Gatherer};
+use super::subject::Subject;
+use super::{Verdict, config, tell};
+use crate::derive::{self, Derived};
 use crate::diagnostic::Diagnostic;
 use crate::engine::{self, Decision, Snapshot};
 use crate::manifest::{self, Manifest};
 use crate::pod::Pod;
-use crate::source::Source;
-
-const MAX_MANIFEST_MIB: u64 = 512;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -105,7 +100,7 @@ impl Run {
     fn read(&mut self, files: &[PathBuf], default_namespace: Option<&str>) -> Vec<Manifest> {
         let mut others = Vec::new();
         for file in files {
-            let read = Source::read(file, MAX_MANIFEST_MIB).and_then(|text| manifest::read(&text));
+            let read = manifest::read_file(file);
             for mut manifest in read.inspect_err(|error| self.fail(error)).unwrap_or_default() {
                 let object = &mut manifest.object;
                 if let (None, Some(namespace)) = (derive::namespace(object), default_namespace) {
@@ -123,20 +118,12 @@ impl Run {
 
     /// The error is for a cluster that cannot be read, or output that cannot be written.
     fn manifest(&mut self, manifest: Manifest) -> anyhow::Result<()> {
-        let subject = match derive::kind(&manifest.object) {
-            "AdmissionReview" => subject_of_review(&manifest),
-            _ => subject_of_object(manifest),
-        };
-        let Ok(mut subject) = subject.inspect_err(|error| self.fail(error)) else { return Ok(()) };
-        for mut derived in std::mem::take(&mut subject.pods) {
-            let facts = Arc::make_mut(&mut self.snapshot.facts);
-            self.gatherer.gather(&subject.namespace, facts)?;
-            if !subject.is_admitted {
-                derive::apply_limit_ranges(&mut derived.pod, facts.of(&subject.namespace));
-            }
-            self.pod(&subject, &derived)?;
-        }
-        Ok(())
+        let subject = Subject::new(manifest).inspect_err(|error| self.fail(error));
+        let Some(mut subject) = subject.ok().filter(|s| !s.pods.is_empty()) else { return Ok(()) };
+        let facts = Arc::make_mut(&mut self.snapshot.facts);
+        self.gatherer.gather(&subject.namespace, facts)?;
+        subject.admit(facts);
+        subject.pods.iter().try_for_each(|derived| self.pod(&subject, derived))
     }
 
     fn pod(&mut self, subject: &Subject, derived: &Derived) -> anyhow::Result<()> {
@@ -148,79 +135,12 @@ impl Run {
             }
         };
         let namespace = &subject.namespace;
-        let kind = derive::kind(&subject.manifest.object);
-        let mut title = match kind {
-            "Pod" | "" => format!("Pod {namespace}/{}", view.display_name()),
-            _ => format!("{kind} {namespace}/{}", derive::name(&subject.manifest.object)),
-        };
-        if let Some(template) = &derived.template {
-            title = format!("{title}, template {template}");
-        }
         self.printer.print(&Case {
-            title,
+            title: subject.title(derived, &view),
             is_approximate: derived.template.is_some(),
             before: &derived.pod,
             view: &view,
             decision: subject.is_created.then(|| engine::explain(&self.snapshot, namespace, &view)),
         })
     }
-}
-
-/// An object and its pods.
-struct Subject {
-    manifest: Manifest,
-    namespace: String,
-    pods: Vec<Derived>,
-    /// Whether the pods come from a review, and so have their namespace's defaults already.
-    is_admitted: bool,
-    /// False for a review of an update or a deletion.
-    is_created: bool,
-}
-
-fn subject_of_object(manifest: Manifest) -> Result<Subject, Diagnostic> {
-    let (kind, name) = (derive::kind(&manifest.object), derive::name(&manifest.object));
-    if kind.is_empty() {
-        let error = Diagnostic::error("this is not a Kubernetes object").at(manifest.site(""));
-        return Err(error.cure("give it `apiVersion` and `kind`"));
-    }
-    let pods = match derive::pods(&manifest.object) {
-        Ok(pods) => pods,
-        Err(why @ NoPods::Malformed(pointer)) => {
-            let error = Diagnostic::error(format!("cannot preview {kind} {name}: {why}"));
-            return Err(error
-                .at(manifest.site(pointer))
-                .cure("check the spelling and the indentation"));
-        }
-        Err(why) => {
-            say(format_args!("Skipping {kind} {name}: {why}."));
-            Vec::new()
-        }
-    };
-    let namespace = derive::namespace(&manifest.object).unwrap_or("default").to_owned();
-    Ok(Subject { manifest, namespace, pods, is_admitted: false, is_created: true })
-}
-
-fn subject_of_review(review: &Manifest) -> Result<Subject, Diagnostic> {
-    let Review { request } = review.deserialize::<Review<'_, IgnoredAny>>(&review.object, "")?;
-    let mut manifest = review.part("/request/object", review.object["request"]["object"].clone());
-    let namespace = request.namespace_or(derive::namespace(&manifest.object)).to_owned();
-    if request.object.is_none() {
-        say("Skipping a review that has no object.");
-        return Ok(Subject {
-            manifest,
-            namespace,
-            pods: Vec::new(),
-            is_admitted: true,
-            is_created: false,
-        });
-    }
-    if !request.is_of_pod() {
-        derive::set(&mut manifest.object, &["metadata", "namespace"], namespace);
-        return subject_of_object(manifest);
-    }
-    // The API server has filled this pod in already, and the patch must fit it exactly as it is.
-    let pods =
-        vec![Derived { pod: manifest.object.clone(), template: None, origin: String::new() }];
-    let is_created = request.irrelevance().is_none();
-    Ok(Subject { manifest, namespace, pods, is_admitted: true, is_created })
 }

@@ -31,6 +31,8 @@ pub struct Cap {
 }
 
 impl BinPack {
+    pub const DEFAULT_LABEL: (&str, &str) = ("group", "job");
+
     pub fn new(
         labels: Pairs<'static>,
         topology_key: &str,

@@ -1,7 +1,7 @@
 //! The policy file as people write it. The doc comments become the JSON Schema's descriptions.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::lenient::{AllOrSome, Entries, List, Scalar, Section, Settings, even_if_blank};
 use crate::yaml::At;
@@ -181,7 +181,7 @@ pub struct Spot {
     pub weight: Option<At<i64>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SpotProvider {
     #[default]
@@ -191,7 +191,11 @@ pub enum SpotProvider {
     Aks,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+impl SpotProvider {
+    pub const ALL: [Self; 4] = [Self::Eks, Self::Karpenter, Self::Gke, Self::Aks];
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SpotMode {
     /// Spot if there is room, else any node.

@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test and its helpers fail")]
 
 mod argo;
+mod cases;
 mod chart;
 mod check;
 mod control_plane;
+mod import;
 mod monitoring;
 mod preview;
 mod properties;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Case, explanation};
 use crate::cli::say;
+use crate::cli::subject::patched;
 use crate::yaml;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -36,11 +37,8 @@ impl Printer {
     }
 
     pub fn print(&mut self, case: &Case<'_>) -> anyhow::Result<()> {
-        let patch =
-            case.decision.as_ref().and_then(|decision| decision.patch.as_deref()).unwrap_or(b"[]");
-        let mut after = case.before.clone();
-        json_patch::patch(&mut after, &serde_json::from_slice::<json_patch::Patch>(patch)?)
-            .with_context(|| format!("the patch for {} does not apply", case.title))?;
+        let patch = case.decision.as_ref().and_then(|decision| decision.patch.as_deref());
+        let after = patched(case.before, patch).with_context(|| case.title.clone())?;
         if case.is_approximate && self.format != Format::Diff {
             say(format_args!("{}: {}", case.title, explanation::APPROXIMATE));
         }
@@ -57,7 +55,9 @@ impl Printer {
             Format::Pod => {
                 write!(io::stdout(), "{}{}", separator("---\n"), yaml::write(case.before)?)?
             }
-            Format::Patch => writeln!(io::stdout(), "{}", String::from_utf8_lossy(patch))?,
+            Format::Patch => {
+                writeln!(io::stdout(), "{}", String::from_utf8_lossy(patch.unwrap_or(b"[]")))?
+            }
             Format::Json => self.json_pods.push(after),
         }
         self.printed += 1;

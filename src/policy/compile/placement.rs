@@ -43,7 +43,7 @@ impl Compiler<'_> {
         }
         BinPack::new(
             label.as_ref().map_or_else(
-                || Pairs::from_iter([("group", "job")]),
+                || Pairs::from_iter([BinPack::DEFAULT_LABEL]),
                 |label| self.pod_labels(label),
             ),
             topology_key.as_ref().map_or(names::HOSTNAME, |key| key),

@@ -1,13 +1,11 @@
 //! `protect`, as the annotations that the autoscalers read.
 
 use super::Compiler;
+use crate::names::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
 use crate::pod::Pairs;
 use crate::policy::format::Protect;
 use crate::policy::lenient::Scalar;
 use crate::yaml::At;
-
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 impl Compiler<'_> {
     pub(super) fn protection(&mut self, protect: &Protect) -> Pairs<'static> {
@@ -49,7 +47,7 @@ impl Compiler<'_> {
 }
 
 /// Go's syntax, which Karpenter reads: no days, no spaces and no spelled-out units.
-fn is_positive_go_duration(text: &str) -> bool {
+pub fn is_positive_go_duration(text: &str) -> bool {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let (mut rest, mut seconds) = (text, 0.0);
     while !rest.is_empty() {

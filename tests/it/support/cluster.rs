@@ -141,8 +141,12 @@ fn as_flags(pairs: &[(&str, &str)]) -> Vec<String> {
 }
 
 impl Cluster {
-    /// Waits for its turn: one control plane is all that a small machine runs well.
     pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Waits for its turn: one control plane is all that a small machine runs well.
+    pub fn start_with(more_api_server_flags: &[(&str, &str)]) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let scratch = Scratch::new();
@@ -164,7 +168,7 @@ impl Cluster {
                 ("unsafe-no-fsync", "true"),
             ],
         )];
-        let api_server_flags = as_flags(&[
+        let mut api_server_flags = as_flags(&[
             ("etcd-servers", &etcd_url),
             ("bind-address", "127.0.0.1"),
             ("advertise-address", "127.0.0.1"),
@@ -184,6 +188,7 @@ impl Cluster {
             // It taints new nodes as not ready, and only the lifecycle controller lifts that.
             ("disable-admission-plugins", "TaintNodesByCondition"),
         ]);
+        api_server_flags.extend(as_flags(more_api_server_flags));
         let mut api_server = launch("kube-apiserver", &api_server_flags, &scratch);
         let client = client_trusting(&pki.ca_pem).build().unwrap();
         let api = Api { client, url: format!("https://127.0.0.1:{api_port}"), acts_as: None };

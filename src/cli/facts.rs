@@ -1,4 +1,4 @@
-//! Cluster facts for a preview: from the documents among its input, over those of a cluster.
+//! Cluster facts for `preview` and `test`: from the documents among its input, over those of a cluster.
 
 use std::collections::HashSet;
 

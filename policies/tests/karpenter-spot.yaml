@@ -1,0 +1,37 @@
+apiVersion: jobpack.dev/v1
+kind: Test
+metadata:
+  name: karpenter-spot
+spec:
+  policies: ../examples/karpenter-spot.yaml
+  cases:
+    - name: a retryable job prefers spot, in a group of its own, unprotected
+      input:
+        kind: Job
+        spec: {template: {metadata: {labels: {retryable: "true"}}, spec: {containers: [name: app]}}}
+      expect:
+        metadata:
+          labels: {group: retryable-job}
+          annotations: {karpenter.sh/do-not-disrupt: null}
+        spec:
+          affinity:
+            podAffinity: {}
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution: null
+              preferredDuringSchedulingIgnoredDuringExecution:
+                - preference:
+                    matchExpressions: [{key: karpenter.sh/capacity-type, operator: In, values: [spot]}]
+    - name: any other job is protected and kept off spot
+      input: job.yaml
+      expect:
+        metadata:
+          labels: {group: job}
+          annotations: {karpenter.sh/do-not-disrupt: "true"}
+        spec:
+          affinity:
+            podAffinity: {}
+            nodeAffinity:
+              preferredDuringSchedulingIgnoredDuringExecution: null
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                  - matchExpressions: [{key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}]

@@ -1,0 +1,66 @@
+//! `jobpack import`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::{Verdict, config, count, say, tell};
+use crate::diagnostic::Diagnostic;
+use crate::policy::PolicySet;
+use crate::source::Source;
+use crate::{inputs, kyverno, manifest};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Write the policies that do what Kyverno's mutate rules do, and say what differs or stays behind
+    #[command(
+        after_help = "Example:\n  kubectl get clusterpolicies,policies.kyverno.io -A -o yaml | jobpack import kyverno - > imported.yaml"
+    )]
+    Kyverno {
+        /// ClusterPolicies and Policies, alone or in Lists; a folder stands for its files, and `-` for standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        let Self::Kyverno { files } = self;
+        config::claim_stdin(files.iter());
+        let (mut manifests, mut findings) = (Vec::new(), Vec::new());
+        for path in &files {
+            let listed = inputs::policy_files(path).map_err(|error| findings.push(error));
+            for file in listed.unwrap_or_default() {
+                match manifest::read_file(&file) {
+                    Ok(mut read) => manifests.append(&mut read),
+                    Err(error) => findings.push(error),
+                }
+            }
+        }
+        let mut import = kyverno::import(&manifests)?;
+        findings.append(&mut import.findings);
+        if import.policies > 0 {
+            findings.extend(as_one_file(&import.text).err());
+        } else if !findings.iter().any(Diagnostic::is_error) {
+            let error = Diagnostic::error("there is no Kyverno policy to import");
+            findings.push(error.cure("give a ClusterPolicy or a Policy of `kyverno.io`"));
+        }
+
+        io::stdout().write_all(import.text.as_bytes())?;
+        findings.iter().for_each(tell);
+        let errors = findings.iter().filter(|finding| finding.is_error()).count();
+        say(format_args!(
+            "{} imported as {}; {}, {}",
+            count(import.rules, "rule", "rules"),
+            count(import.policies, "policy", "policies"),
+            count(errors, "error", "errors"),
+            count(findings.len() - errors, "warning", "warnings"),
+        ));
+        Ok(if errors == 0 { Verdict::Fine } else { Verdict::Findings })
+    }
+}
+
+/// Each policy is valid, but together they may pass a limit.
+fn as_one_file(text: &str) -> Result<(), Diagnostic> {
+    let source = Source::decode("the output".into(), text.as_bytes(), inputs::MAX_POLICY_MIB)?;
+    PolicySet::parse(&[source]).err().into_iter().flatten().next().map_or(Ok(()), Err)
+}

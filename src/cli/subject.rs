@@ -1,0 +1,110 @@
+//! The pods that a manifest stands for, in `preview` and `test`.
+
+use anyhow::Context;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::say;
+use crate::admission::Review;
+use crate::derive::{self, Derived, NoPods};
+use crate::diagnostic::Diagnostic;
+use crate::facts::Facts;
+use crate::manifest::Manifest;
+use crate::pod::Pod;
+
+/// An object and its pods.
+pub struct Subject {
+    pub manifest: Manifest,
+    pub namespace: String,
+    pub pods: Vec<Derived>,
+    /// Whether the pods come from a review, and so have their namespace's defaults already.
+    is_admitted: bool,
+    /// False for a review of an update or a deletion.
+    pub is_created: bool,
+}
+
+impl Subject {
+    pub fn new(manifest: Manifest) -> Result<Self, Diagnostic> {
+        match derive::kind(&manifest.object) {
+            "AdmissionReview" => subject_of_review(&manifest),
+            _ => subject_of_object(manifest),
+        }
+    }
+
+    pub fn title(&self, derived: &Derived, view: &Pod<'_>) -> String {
+        let namespace = &self.namespace;
+        let kind = derive::kind(&self.manifest.object);
+        let mut title = match kind {
+            "Pod" | "" => format!("Pod {namespace}/{}", view.display_name()),
+            _ => format!("{kind} {namespace}/{}", derive::name(&self.manifest.object)),
+        };
+        if let Some(template) = &derived.template {
+            title = format!("{title}, template {template}");
+        }
+        title
+    }
+
+    /// Gives the pods the defaults of their namespace, as the API server does before a webhook.
+    pub fn admit(&mut self, facts: &Facts) {
+        if !std::mem::replace(&mut self.is_admitted, true) {
+            for derived in &mut self.pods {
+                derive::apply_limit_ranges(&mut derived.pod, facts.of(&self.namespace));
+            }
+        }
+    }
+}
+
+fn subject_of_object(manifest: Manifest) -> Result<Subject, Diagnostic> {
+    let (kind, name) = (derive::kind(&manifest.object), derive::name(&manifest.object));
+    if kind.is_empty() {
+        let error = Diagnostic::error("this is not a Kubernetes object").at(manifest.site(""));
+        return Err(error.cure("give it `apiVersion` and `kind`"));
+    }
+    let pods = match derive::pods(&manifest.object) {
+        Ok(pods) => pods,
+        Err(why @ NoPods::Malformed(pointer)) => {
+            let error = Diagnostic::error(format!("cannot read {kind} {name}: {why}"));
+            return Err(error
+                .at(manifest.site(pointer))
+                .cure("check the spelling and the indentation"));
+        }
+        Err(why) => {
+            say(format_args!("Skipping {kind} {name}: {why}."));
+            Vec::new()
+        }
+    };
+    let namespace = derive::namespace(&manifest.object).unwrap_or("default").to_owned();
+    Ok(Subject { manifest, namespace, pods, is_admitted: false, is_created: true })
+}
+
+fn subject_of_review(review: &Manifest) -> Result<Subject, Diagnostic> {
+    let Review { request } = review.deserialize::<Review<'_, IgnoredAny>>(&review.object, "")?;
+    let mut manifest = review.part("/request/object", review.object["request"]["object"].clone());
+    let namespace = request.namespace_or(derive::namespace(&manifest.object)).to_owned();
+    if request.object.is_none() {
+        say("Skipping a review that has no object.");
+        return Ok(Subject {
+            manifest,
+            namespace,
+            pods: Vec::new(),
+            is_admitted: true,
+            is_created: false,
+        });
+    }
+    if !request.is_of_pod() {
+        derive::set(&mut manifest.object, &["metadata", "namespace"], namespace);
+        return subject_of_object(manifest);
+    }
+    // The API server has filled this pod in already, and the patch must fit it exactly as it is.
+    let pods =
+        vec![Derived { pod: manifest.object.clone(), template: None, origin: String::new() }];
+    let is_created = request.irrelevance().is_none();
+    Ok(Subject { manifest, namespace, pods, is_admitted: true, is_created })
+}
+
+pub fn patched(pod: &Value, patch: Option<&[u8]>) -> anyhow::Result<Value> {
+    let mut pod = pod.clone();
+    let patch: json_patch::Patch = serde_json::from_slice(patch.unwrap_or(b"[]"))?;
+    json_patch::patch(&mut pod, &patch).context("the patch does not apply")?;
+    Ok(pod)
+}

@@ -1,0 +1,93 @@
+//! Runs one case.
+
+use anstyle::Style;
+use serde_json::Value;
+
+use super::expectation;
+use super::suite::{Case, Expected, Suite};
+use crate::cli::facts::{self, Gatherer};
+use crate::cli::render::{diff, line, reasons};
+use crate::cli::subject::{Subject, patched};
+use crate::diagnostic::Diagnostic;
+use crate::engine::{self, Snapshot};
+use crate::facts::Facts;
+use crate::yaml;
+
+/// The details if it fails. A fault in the case itself is a [`Diagnostic`].
+pub fn run(suite: &Suite, case: &Case, snapshot: &Snapshot) -> anyhow::Result<Option<String>> {
+    let mut facts = Facts::default();
+    let inputs = subjects(suite, case, "input", &mut facts)?;
+    let mut models = Vec::new();
+    if let Expected::SameAs = case.expected {
+        let subjects = subjects(suite, case, "sameAs", &mut facts.clone())?;
+        models.extend(
+            subjects.into_iter().flat_map(|subject| subject.pods).map(|derived| derived.pod),
+        );
+        let pods: usize = inputs.iter().map(|subject| subject.pods.len()).sum();
+        if models.len() != pods {
+            let problem = format!("`input` makes {pods} and `sameAs` {} pods", models.len());
+            return Err(Diagnostic::error(problem)
+                .cure("give the same objects, in the same order")
+                .into());
+        }
+    }
+
+    let snapshot = Snapshot { facts: facts.into(), ..snapshot.clone() };
+    let (mut models, mut details) = (models.into_iter(), String::new());
+    for (subject, derived) in inputs.iter().flat_map(|s| s.pods.iter().map(move |pod| (s, pod))) {
+        let view = subject.manifest.view(derived)?;
+        let decision =
+            subject.is_created.then(|| engine::explain(&snapshot, &subject.namespace, &view));
+        let mut got = patched(&derived.pod, decision.as_ref().and_then(|d| d.patch.as_deref()))?;
+        let expected = match &case.expected {
+            Expected::Unchanged => derived.pod.clone(),
+            Expected::Fields(fields) => expectation::with_fields(&got, fields),
+            Expected::SameAs => {
+                got = expectation::comparable(got);
+                expectation::comparable(models.next().unwrap_or(Value::Null))
+            }
+        };
+        if expected != got {
+            let title = subject.title(derived, &view);
+            line(&mut details, Style::new(), format_args!("{title} (- expected, + got)"))?;
+            diff(&mut details, &yaml::write(&expected)?, &yaml::write(&got)?)?;
+            decision.iter().try_for_each(|decision| reasons(&mut details, decision))?;
+        }
+    }
+    let indented = details.lines().map(|line| format!("    {line}\n"));
+    Ok((!details.is_empty()).then(|| indented.collect()))
+}
+
+/// The objects of one of the case's fields. Their Namespaces, LimitRanges and quotas go to `facts`.
+fn subjects(
+    suite: &Suite,
+    case: &Case,
+    field: &str,
+    facts: &mut Facts,
+) -> anyhow::Result<Vec<Subject>> {
+    let pointer = format!("{}/{field}", case.pointer);
+    let (mut gatherer, mut subjects) = (Gatherer::default(), Vec::new());
+    for manifest in suite.objects(&pointer)? {
+        match facts::kind_of(&manifest) {
+            Some(kind) => gatherer.add_document(kind, &manifest)?,
+            None => subjects.push(Subject::new(manifest)?),
+        }
+    }
+    for subject in &mut subjects {
+        gatherer.gather(&subject.namespace, facts)?;
+        subject.admit(facts);
+        subject.pods.retain(|pod| case.template.is_none() || pod.template == case.template);
+    }
+    if subjects.iter().all(|subject| subject.pods.is_empty()) {
+        let cure = match case.template {
+            Some(_) => "name one of the workflow's templates that runs a pod",
+            None => {
+                "give a Pod, a Job, a CronJob, a Deployment, an Argo workflow or an AdmissionReview"
+            }
+        };
+        let error =
+            Diagnostic::error(format!("`{field}` makes no pod")).at(suite.manifest.site(&pointer));
+        return Err(error.cure(cure).into());
+    }
+    Ok(subjects)
+}

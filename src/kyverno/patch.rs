@@ -1,0 +1,306 @@
+//! A rule's `mutate`. A strategic merge and a JSON Patch both come down to values at paths.
+
+use serde_json::Value;
+
+use super::carrier::Carrier;
+use super::edits::{Edits, Entry, Packing};
+use super::node::{Difference, KEEP_IT, Node, Refusal};
+use super::scope::as_label;
+use super::{filters, requests};
+use crate::source::Source;
+use crate::{names, yaml};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const DO_NOT_EVICT: &str = "karpenter.sh/do-not-evict";
+
+/// How Kyverno puts a value in its place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    /// Maps are merged, and all else is replaced.
+    Merge,
+    /// Under `+(key)`.
+    IfAbsent,
+    /// By a JSON Patch.
+    Replace,
+}
+
+pub struct Reader<'r> {
+    pub carrier: &'r Carrier,
+    pub edits: Edits,
+    pub differences: &'r mut Vec<Difference>,
+    /// Inside a `foreach`, the lists of containers that it goes over.
+    pub looped: Vec<&'r str>,
+}
+
+pub fn read<'r>(
+    mutate: &Node<'r>,
+    carrier: &'r Carrier,
+    differences: &'r mut Vec<Difference>,
+) -> Result<Edits, Refusal> {
+    let mut reader = Reader { carrier, edits: Edits::default(), differences, looped: Vec::new() };
+    // Of several, Kyverno uses the first in this order.
+    if let Some(loops) = mutate.filled("foreach") {
+        for each in loops.items()? {
+            reader.looped = requests::looped_lists(&each, carrier)?;
+            reader.put(&[], &each.at("patchStrategicMerge"), Way::Merge)?;
+            // Anything else would depend on whether the list has any item.
+            let (default_requests, init_default_requests) = Default::default();
+            if (Edits { default_requests, init_default_requests, ..reader.edits.clone() })
+                != Edits::default()
+            {
+                return Err(requests::refuse_loop(&each));
+            }
+        }
+    } else if !mutate.value["patchStrategicMerge"].is_null() {
+        reader.put(&[], &mutate.at("patchStrategicMerge"), Way::Merge)?;
+    } else {
+        reader.json_patch(&mutate.at("patchesJson6902"))?;
+    }
+    Ok(reader.edits)
+}
+
+/// The key, and whether it was written as `+(key)`.
+pub fn anchored<'k>(key: &'k str, node: &Node<'_>) -> Result<(&'k str, bool), Refusal> {
+    match key.strip_suffix(')').and_then(|key| key.split_once('(')) {
+        None => Ok((key, false)),
+        Some(("+", key)) => Ok((key, true)),
+        Some(_) => Err(node.refuse(
+            format!("`{key}` makes the patch depend on a field that jobpack cannot select by"),
+            "select the pods by a label instead, or keep it in Kyverno",
+        )),
+    }
+}
+
+pub fn if_absent_differs(key: &str) -> String {
+    format!("Kyverno passes over a pod that has any `{key}`, and jobpack adds to what it has")
+}
+
+impl Reader<'_> {
+    fn json_patch(&mut self, written: &Node<'_>) -> Result<(), Refusal> {
+        written.allow_no_variable()?;
+        let parsed = yaml::read_manifests::<Value>(&Source::new("the patch", written.text()?));
+        let documents =
+            parsed.map_err(|error| written.refuse(error.to_string(), "mend the patch"))?;
+        let operations = documents.iter().map(|value| Node { value, ..written.clone() }.items());
+        for operation in operations.collect::<Result<Vec<_>, _>>()?.concat() {
+            let pointer = operation.at("path").text()?;
+            let steps = pointer.split('/').skip(1).map(|s| s.replace("~1", "/").replace("~0", "~"));
+            let steps: Vec<_> = steps.collect();
+            let path: Vec<_> = steps.iter().map(String::as_str).collect();
+            let is_item = path.iter().any(|step| is_index(step));
+            match operation.at("op").text()? {
+                "add" => {}
+                "replace" if !is_item => self.differences.push(operation.differs(format!(
+                    "Kyverno fails where there is no `{pointer}` to replace, and jobpack adds it"
+                ))),
+                _ if path.last() == Some(&"priority") => return Err(refuse_priority(&operation)),
+                other => {
+                    let reason =
+                        format!("it has a `{other}` of `{pointer}`, and jobpack only adds");
+                    return Err(operation.refuse(reason, KEEP_IT));
+                }
+            }
+            self.put(&path, &operation.at("value"), Way::Replace)?;
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, path: &[&str], node: &Node<'_>, way: Way) -> Result<(), Refusal> {
+        let shown = path.join(".");
+        if node.value.is_null() {
+            return Err(
+                node.refuse(format!("it removes `{shown}`, and jobpack only adds"), KEEP_IT)
+            );
+        }
+        let Some(within_pod) = path.strip_prefix(self.carrier.template) else {
+            if self.carrier.template.starts_with(path) && way != Way::Replace {
+                return self.put_fields(path, node, way);
+            }
+            let reason = format!("it sets `{shown}` of the {} itself", self.carrier.kind);
+            return Err(node.refuse(reason + ", and jobpack changes only pods", KEEP_IT));
+        };
+        match *within_pod {
+            [] | ["metadata" | "spec"] if way != Way::Replace => self.put_fields(path, node, way),
+            ["metadata", "labels" | "annotations"]
+            | ["spec", "nodeSelector" | "affinity"]
+            | ["spec", "affinity", "nodeAffinity" | "podAffinity"]
+            | ["spec", "affinity", "nodeAffinity", REQUIRED] => self.put_fields(path, node, way),
+            ["metadata", map @ ("labels" | "annotations"), key]
+            | ["spec", map @ "nodeSelector", key] => self.put_entry(map, key, node, way),
+            ["spec", "tolerations", ref place @ ..] => {
+                let items = self.items("tolerations", place, node, way)?;
+                self.edits.tolerations.extend(items.iter().map(|item| item.value.clone()));
+                Ok(())
+            }
+            ["spec", "affinity", "nodeAffinity", PREFERRED, ref place @ ..] => {
+                let items = self.items("node preferences", place, node, way)?;
+                self.edits.preferred_nodes.extend(items.iter().map(|item| item.value.clone()));
+                Ok(())
+            }
+            ["spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms", ref place @ ..] => {
+                self.put_required(place, node, way)
+            }
+            ["spec", "affinity", "podAffinity", PREFERRED, ref place @ ..] => {
+                let items = self.items("preferred pod affinity", place, node, way)?;
+                items.iter().try_for_each(|item| self.put_packing(item))
+            }
+            ["spec", list @ ("containers" | "initContainers")] if way == Way::Merge => {
+                node.items()?.iter().try_for_each(|item| requests::read(self, list, item))
+            }
+            ["spec", "priorityClassName" | "priority"] => Err(refuse_priority(node)),
+            _ => {
+                Err(node
+                    .refuse(format!("jobpack does not set `{}`", within_pod.join(".")), KEEP_IT))
+            }
+        }
+    }
+
+    fn put_fields(&mut self, path: &[&str], node: &Node<'_>, way: Way) -> Result<(), Refusal> {
+        if let (Way::Replace, Some(last)) = (way, path.last()) {
+            let text = format!("Kyverno replaces all of a pod's `{last}`, and jobpack adds to it");
+            self.differences.push(node.differs(text));
+        }
+        for (written, field) in node.fields()? {
+            let (key, is_if_absent) = anchored(written, &field)?;
+            if is_if_absent && way != Way::IfAbsent && !field.value.is_string() {
+                self.differences.push(field.differs(if_absent_differs(key)));
+            }
+            let way = match way {
+                _ if is_if_absent => Way::IfAbsent,
+                // That it is all replaced has been said.
+                Way::Replace => Way::Merge,
+                way => way,
+            };
+            if written.contains("{{") {
+                node.allow_no_variable()?;
+            }
+            self.put(&[path, &[key]].concat(), &field, way)?;
+        }
+        Ok(())
+    }
+
+    fn put_entry(
+        &mut self,
+        map: &str,
+        mut key: &str,
+        node: &Node<'_>,
+        way: Way,
+    ) -> Result<(), Refusal> {
+        node.allow_no_variable()?;
+        let entry = Entry { value: node.text()?.to_owned(), replaces: way != Way::IfAbsent };
+        let entries = match map {
+            "labels" => &mut self.edits.labels,
+            "annotations" => &mut self.edits.annotations,
+            _ => &mut self.edits.node_selector,
+        };
+        if map == "labels" && entry.replaces {
+            let text = format!("Kyverno replaces a pod's own `{key}` label, and jobpack keeps it");
+            self.differences.push(node.differs(text));
+        }
+        if (map, key, &*entry.value) == ("annotations", DO_NOT_EVICT, "true") {
+            key = names::DO_NOT_DISRUPT;
+            let text =
+                format!("Karpenter 1.0 and later ignore `{DO_NOT_EVICT}`, so jobpack sets `{key}`");
+            self.differences.push(node.differs(text));
+        }
+        if entry.replaces || !entries.contains_key(key) {
+            entries.insert(key.to_owned(), entry);
+        }
+        Ok(())
+    }
+
+    /// What is put into a list, whole or at one `place`.
+    fn items<'a>(
+        &mut self,
+        what: &str,
+        place: &[&str],
+        node: &Node<'a>,
+        way: Way,
+    ) -> Result<Vec<Node<'a>>, Refusal> {
+        node.allow_no_variable()?;
+        match place {
+            [] if way != Way::IfAbsent => {
+                let text = format!("Kyverno replaces a pod's {what}, and jobpack appends");
+                self.differences.push(node.differs(text));
+                node.items()
+            }
+            [] => node.items(),
+            [index] if is_index(index) => Ok(vec![node.clone()]),
+            _ => Err(node.refuse(format!("it edits a pod's own {what}"), KEEP_IT)),
+        }
+    }
+
+    fn put_required(&mut self, place: &[&str], node: &Node<'_>, way: Way) -> Result<(), Refusal> {
+        node.allow_no_variable()?;
+        let of_term = |term: &Node<'_>| {
+            term.allow_only(&["matchExpressions"])?;
+            Ok(term.at("matchExpressions").items()?.iter().map(|e| e.value.clone()).collect())
+        };
+        let (expressions, kyverno): (Vec<_>, _) = match *place {
+            [] => match &node.items()?[..] {
+                [term] => (of_term(term)?, "replaces a pod's required node terms"),
+                _ => {
+                    let reason = "jobpack requires one node term, and no choice of several";
+                    return Err(
+                        node.refuse(reason, "join them into one, with several values under `In`")
+                    );
+                }
+            },
+            [index] if is_index(index) => {
+                (of_term(node)?, "adds a node term as an alternative to a pod's own")
+            }
+            [index, "matchExpressions", ref place @ ..] if is_index(index) => {
+                let items = self.items("required node expressions", place, node, way)?;
+                (
+                    items.iter().map(|e| e.value.clone()).collect(),
+                    "changes one of a pod's required node terms",
+                )
+            }
+            _ => return Err(node.refuse("it edits a pod's own node terms", KEEP_IT)),
+        };
+        if way != Way::IfAbsent {
+            let text = format!("Kyverno {kyverno}, and jobpack narrows each of them");
+            self.differences.push(node.differs(text));
+        }
+        self.edits.required_nodes.extend(expressions);
+        Ok(())
+    }
+
+    fn put_packing(&mut self, weighted: &Node<'_>) -> Result<(), Refusal> {
+        weighted.allow_only(&["weight", "podAffinityTerm"])?;
+        let term = weighted.at("podAffinityTerm");
+        term.allow_only(&["labelSelector", "topologyKey", "namespaceSelector"])?;
+        let selector = filters::selector(&term.at("labelSelector"))?;
+        let labels =
+            selector.iter().map(|r| as_label(r).map(|(k, v)| (k.to_owned(), v.to_owned())));
+        let is_simple = self.edits.packing.is_none() && term.filled("namespaceSelector").is_none();
+        let Some(labels) = labels.collect::<Option<_>>().filter(|_| is_simple) else {
+            let reason =
+                "jobpack's only pod affinity is one term for plain labels, in one namespace or all";
+            return Err(term.refuse(reason, KEEP_IT));
+        };
+        if let Some(expressions) = term.at("labelSelector").filled("matchExpressions") {
+            let text =
+                "jobpack writes the affinity's selector as `matchLabels`, to the same effect";
+            self.differences.push(expressions.differs(text));
+        }
+        self.edits.packing = Some(Packing {
+            labels,
+            weight: weighted.value["weight"].clone(),
+            topology_key: term.at("topologyKey").text()?.to_owned(),
+            across_namespaces: !term.value["namespaceSelector"].is_null(),
+        });
+        Ok(())
+    }
+}
+
+fn is_index(step: &str) -> bool {
+    step == "-" || step.parse::<i32>().is_ok()
+}
+
+fn refuse_priority(node: &Node<'_>) -> Refusal {
+    let reason = "jobpack does not set `priorityClassName`: the API server has worked out a pod's \
+        priority before it calls a webhook";
+    node.refuse(reason, "set it in the pod template, or keep it in Kyverno")
+}

@@ -1,0 +1,153 @@
+//! One rule, read once for each kind of object that it matches.
+
+use super::carrier::{CARRIERS, Carrier};
+use super::node::{Difference, KEEP_IT, Node, Refusal};
+use super::part::{Origin, Part};
+use super::scope::{Clause, Scope, extend_distinct, has_wildcard};
+use super::{conditions, filters, patch};
+use crate::derive;
+
+const OTHER_JOBS: [(&str, &str); 3] = [
+    ("validate", "validates"),
+    ("generate", "generates objects"),
+    ("verifyImages", "verifies images"),
+];
+
+/// What is carried over, and what is not.
+pub fn read(policy: &Node<'_>, rule: &Node<'_>, origin: &Origin) -> (Vec<Part>, Vec<Refusal>) {
+    let kinds = match check(policy, rule).and_then(|()| filters::kinds(&rule.at("match"))) {
+        Ok(kinds) => kinds,
+        Err(refusal) => return (Vec::new(), vec![refusal]),
+    };
+    let names =
+        |kind: &Node<'_>, carrier: &Carrier| kind.text().is_ok_and(|k| carrier.is_named_by(k));
+    let (mut parts, mut refusals) = (Vec::new(), Vec::new());
+    for carrier in CARRIERS.iter().filter(|c| kinds.iter().any(|kind| names(kind, c))) {
+        match read_for(carrier, policy, rule, origin) {
+            Ok(mut more) => parts.append(&mut more),
+            Err(refusal) => {
+                refusals.push(Refusal { only_for: Some(carrier.kind.into()), ..refusal })
+            }
+        }
+    }
+
+    let is_foreign = |kind: &&Node<'_>| {
+        kind.text().is_ok_and(|text| text.rsplit('/').next().is_some_and(has_wildcard))
+            || !CARRIERS.iter().any(|carrier| names(kind, carrier))
+    };
+    refusals.extend(refuse_kinds(&kinds.iter().filter(is_foreign).collect::<Vec<_>>()));
+    if parts.is_empty() {
+        let never = || rule.at("match").refuse("it never applies to a new pod", KEEP_IT);
+        let first = refusals.into_iter().next().unwrap_or_else(never);
+        return (parts, vec![Refusal { only_for: None, ..first }]);
+    }
+    (parts, refusals)
+}
+
+fn refuse_kinds(kinds: &[&Node<'_>]) -> Option<Refusal> {
+    let mut names = Vec::new();
+    extend_distinct(&mut names, kinds.iter().map(|kind| kind.text().unwrap_or_default()));
+    let names = format!("`{}`", names.join("`, `"));
+    let reason =
+        format!("it matches {names}, and jobpack changes only new pods, bar a DaemonSet's");
+    Some(Refusal { only_for: Some("other kinds".into()), ..kinds.first()?.refuse(reason, KEEP_IT) })
+}
+
+/// Refuses what is beyond jobpack whatever the kind.
+fn check(policy: &Node<'_>, rule: &Node<'_>) -> Result<(), Refusal> {
+    let (spec, mutate) = (policy.at("spec"), rule.at("mutate"));
+    if rule.filled("mutate").is_none() {
+        let job = OTHER_JOBS.into_iter().find(|(key, _)| rule.filled(key).is_some());
+        let reason = job.map_or("it has no `mutate`".into(), |(_, does)| {
+            format!("it {does}, and jobpack only mutates")
+        });
+        return Err(rule.refuse(reason, KEEP_IT));
+    }
+    if let Some(targets) = mutate.filled("targets") {
+        return Err(targets.refuse("it changes objects that exist already", KEEP_IT));
+    }
+    if spec.value["admission"] == false {
+        return Err(spec.at("admission").refuse("it does not run at admission", KEEP_IT));
+    }
+    if spec.value["applyRules"] == "One" && spec.at("rules").items()?.len() > 1 {
+        let cure = "make the rules exclude each other's pods, and remove `applyRules`";
+        return Err(spec
+            .at("applyRules")
+            .refuse("in jobpack, every matching policy applies", cure));
+    }
+    let cel = spec.at("webhookConfiguration").filled("matchConditions");
+    if let Some(cel) = cel.or(rule.filled("celPreconditions")) {
+        return Err(
+            cel.refuse("it depends on CEL, and jobpack has no expression language", KEEP_IT)
+        );
+    }
+    if policy.value["kind"] == "Policy" && derive::namespace(policy.value).is_none() {
+        let reason = "it is for one namespace, and does not say which";
+        return Err(policy.at("metadata").refuse(reason, "add `metadata.namespace`"));
+    }
+    // A `context` has an effect only through variables, and those are refused where they stand.
+    let about_the_rule = ["name", "context", "skipBackgroundRequests", "reportProperties"];
+    rule.allow_only(
+        &[&about_the_rule[..], &["match", "exclude", "preconditions", "mutate"]].concat(),
+    )?;
+    mutate.allow_only(&[
+        "patchStrategicMerge",
+        "patchesJson6902",
+        "foreach",
+        "mutateExistingOnPolicyUpdate",
+    ])
+}
+
+fn read_for(
+    carrier: &'static Carrier,
+    policy: &Node<'_>,
+    rule: &Node<'_>,
+    origin: &Origin,
+) -> Result<Vec<Part>, Refusal> {
+    let mut differences = Vec::new();
+    // A patch that cannot be carried over is the more telling reason, unless it never applies.
+    let scope = scope(carrier, policy, rule, &mut differences);
+    if scope.as_ref().is_ok_and(Scope::is_empty) {
+        return Ok(Vec::new());
+    }
+    let mutate = rule.at("mutate");
+    let edits = patch::read(&mutate, carrier, &mut differences)?.split_by_overwrite();
+    let scope = scope?;
+    if edits.is_empty() {
+        return Err(mutate.refuse("it adds nothing", KEEP_IT));
+    }
+    if scope
+        .include
+        .iter()
+        .any(|c| c.owners.is_empty() || c.owners.iter().any(|o| o == "DaemonSet"))
+    {
+        let text =
+            "jobpack leaves alone the pods of DaemonSets, of kube-system and of its own namespace";
+        differences.push(rule.at("match").differs(text));
+    }
+    let part = |edits| {
+        let part = Part::new(origin.clone(), carrier, scope.clone(), edits, differences.clone());
+        let cure = "change the rule as jobpack asks, or keep it in Kyverno";
+        part.compile().map(|_| part).map_err(|fault| mutate.refuse(fault, cure))
+    };
+    edits.into_iter().map(part).collect()
+}
+
+fn scope(
+    carrier: &Carrier,
+    policy: &Node<'_>,
+    rule: &Node<'_>,
+    differences: &mut Vec<Difference>,
+) -> Result<Scope, Refusal> {
+    let namespace = derive::namespace(policy.value).filter(|_| policy.value["kind"] == "Policy");
+    let reach = Scope::of(Clause {
+        owners: carrier.owner.into_iter().map(str::to_owned).collect(),
+        namespaces: namespace.into_iter().map(str::to_owned).collect(),
+        ..Clause::default()
+    });
+    let matched = filters::read(&rule.at("match"), carrier, differences)?;
+    let not_excluded = filters::read(&rule.at("exclude"), carrier, differences)?.complement();
+    let conditions = conditions::read(&rule.at("preconditions"), carrier, differences)?;
+    let all = || reach.and(matched)?.and(not_excluded?)?.and(conditions);
+    all().map_err(|error| error.at(rule))
+}
