@@ -10,6 +10,7 @@
 
 mod actions;
 mod carrier;
+mod comparison;
 mod conditions;
 mod edits;
 mod filters;
@@ -19,6 +20,7 @@ mod part;
 mod patch;
 mod requests;
 mod rule;
+mod safeguards;
 mod scope;
 
 use std::collections::HashSet;
@@ -29,6 +31,7 @@ use self::part::{Origin, Part};
 use crate::derive;
 use crate::diagnostic::Diagnostic;
 use crate::manifest::Manifest;
+use crate::policy::Mode;
 
 #[derive(Debug, Default)]
 pub struct Import {
@@ -41,7 +44,7 @@ pub struct Import {
     pub findings: Vec<Diagnostic>,
 }
 
-pub fn import(manifests: &[Manifest]) -> anyhow::Result<Import> {
+pub fn import(manifests: &[Manifest], mode: Mode) -> anyhow::Result<Import> {
     let mut reading = Reading::default();
     for (document, manifest) in manifests.iter().enumerate() {
         reading.document(document, manifest);
@@ -52,14 +55,19 @@ pub fn import(manifests: &[Manifest]) -> anyhow::Result<Import> {
     }
     let rules: HashSet<_> = parts.iter().map(|p| (p.origin.document, p.origin.rule)).collect();
 
+    let safeguards = safeguards::of(&parts);
     let parts = interplay::arrange(parts);
     let mut import = Import { policies: parts.len(), rules: rules.len(), ..Import::default() };
     let mut names = HashSet::new();
     for of_document in parts.chunk_by(|a, b| a.origin.document == b.origin.document) {
         for part in of_document {
-            import.add(part, &part.free_name(of_document.len() > 1, &mut names))?;
+            import.add(part, &part.free_name(of_document.len() > 1, &mut names), mode)?;
         }
         import.findings.extend(differences(manifests, of_document));
+    }
+    if !safeguards.is_empty() {
+        let warning = Diagnostic::warning("unlike Kyverno, jobpack holds back in these cases");
+        import.findings.push(warning.cure(safeguards.join("\n")));
     }
     import.findings.append(&mut skipped);
     import.findings.append(&mut errors);
@@ -67,7 +75,7 @@ pub fn import(manifests: &[Manifest]) -> anyhow::Result<Import> {
 }
 
 impl Import {
-    fn add(&mut self, part: &Part, name: &str) -> anyhow::Result<()> {
+    fn add(&mut self, part: &Part, name: &str, mode: Mode) -> anyhow::Result<()> {
         if !self.text.is_empty() {
             self.text.push_str("---\n");
         }
@@ -78,7 +86,7 @@ impl Import {
             let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
             writeln!(self.text, "# {}", comment.replace(breaks, " "))?;
         }
-        self.text.push_str(&actions::write(part, name)?);
+        self.text.push_str(&actions::write(part, name, mode)?);
         Ok(())
     }
 }

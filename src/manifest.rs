@@ -88,6 +88,10 @@ impl Manifest {
         }
     }
 
+    pub fn shares_file(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.locator, &other.locator)
+    }
+
     /// Where the value at `pointer` was written.
     pub fn site(&self, pointer: &str) -> Site {
         let found = self.locator.find(self.document, &format!("{}{pointer}", self.pointer));

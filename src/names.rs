@@ -21,6 +21,9 @@ pub const WORKLOAD: &str = "jobpack.dev/workload";
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// The taints that the API server makes every pod tolerate for a while.
+pub const NODE_TROUBLE: [&str; 2] =
+    ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ARGO_WORKFLOW: &str = "workflows.argoproj.io/workflow";
 pub const ARGO_COMPONENT: &str = "workflows.argoproj.io/component";

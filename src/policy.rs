@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use self::action::{Action, ActionSet};
 pub(crate) use self::bin_pack::{BinPack, Cap};
-pub(crate) use self::compile::is_positive_go_duration;
+pub(crate) use self::compile::{is_positive_go_duration, reserved_for};
 pub(crate) use self::format::{Direction, Mode, SpotMode, SpotProvider};
 use self::index::Index;
 pub(crate) use self::scope::{Candidate, Mismatch, Scope};
@@ -167,7 +167,8 @@ impl PolicySet {
         &self,
         pod: &C,
     ) -> impl Iterator<Item = &Policy> + use<'_, C> {
-        self.index.candidates(pod).into_iter().map(|rank| &self.policies[rank])
+        let ranks = self.index.candidates(pod);
+        (0..ranks.len()).map(move |at| &self.policies[ranks[at]])
     }
 
     /// The settings of the first enforcing policy that paces.

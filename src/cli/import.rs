@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{Verdict, config, count, say, tell};
 use crate::diagnostic::Diagnostic;
-use crate::policy::PolicySet;
+use crate::policy::{Mode, PolicySet};
 use crate::source::Source;
 use crate::{inputs, kyverno, manifest};
 
@@ -19,12 +19,15 @@ pub enum Command {
         /// ClusterPolicies and Policies, alone or in Lists; a folder stands for its files, and `-` for standard input
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
+        /// Write the policies with `mode: shadow`
+        #[arg(long)]
+        shadow: bool,
     },
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Verdict> {
-        let Self::Kyverno { files } = self;
+        let Self::Kyverno { files, shadow } = self;
         config::claim_stdin(files.iter());
         let (mut manifests, mut findings) = (Vec::new(), Vec::new());
         for path in &files {
@@ -36,7 +39,8 @@ impl Command {
                 }
             }
         }
-        let mut import = kyverno::import(&manifests)?;
+        let mut import =
+            kyverno::import(&manifests, if shadow { Mode::Shadow } else { Mode::Enforce })?;
         findings.append(&mut import.findings);
         if import.policies > 0 {
             findings.extend(as_one_file(&import.text).err());

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::{each_container, each_mut, list, push, set_if_absent};
-use crate::quantity;
+use crate::{names, quantity};
 
 const FILE_MODE: u32 = 0o644;
 
@@ -143,7 +143,7 @@ fn fill_volume(volume: &mut Value) {
 
 /// The `DefaultTolerationSeconds` admission plugin, which is on by default.
 fn tolerate_node_trouble(pod: &mut Value) {
-    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+    for key in names::NODE_TROUBLE {
         let is_or_blank =
             |value: &Value, wanted| value.as_str().is_none_or(|v| v.is_empty() || v == wanted);
         let covers =

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::edits::{Edits, Entries};
 use super::part::Part;
 use super::scope::Clause;
-use crate::policy::{BinPack, Spot, SpotMode, SpotProvider, is_positive_go_duration};
+use crate::policy::{BinPack, Mode, Spot, SpotMode, SpotProvider, is_positive_go_duration};
 use crate::{names, yaml};
 
 /// Fields in the order in which the manual has them, and without those that are null.
@@ -36,6 +36,8 @@ struct Document<'a> {
 
 #[derive(Serialize)]
 struct Spec<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mode: Option<&'a str>,
     #[serde(rename = "match")]
     include: Vec<Clause>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -44,7 +46,7 @@ struct Spec<'a> {
     rest: Fields<'a>,
 }
 
-pub fn write(part: &Part, name: &str) -> anyhow::Result<String> {
+pub fn write(part: &Part, name: &str, mode: Mode) -> anyhow::Result<String> {
     let mut edits = part.edits.clone();
     let (overwrite, edits) = (edits.overwrite(), &mut edits);
     let rest = [
@@ -54,7 +56,7 @@ pub fn write(part: &Part, name: &str) -> anyhow::Result<String> {
         ("overwrite", unless(false, overwrite.unwrap_or_default())),
         ("binPack", take_bin_pack(edits).into()),
         ("protect", take_protect(&mut edits.annotations).into()),
-        ("spot", part.may_use_spot.then(|| take_spot(edits)).flatten().into()),
+        ("spot", part.may_use_spot.then(|| take_spot(edits)).flatten().map(|spot| spot.0).into()),
         ("tolerations", if_any(&edits.tolerations)),
         (
             "nodeAffinity",
@@ -76,7 +78,12 @@ pub fn write(part: &Part, name: &str) -> anyhow::Result<String> {
         api_version: "jobpack.dev/v1",
         kind: "Policy",
         metadata: json!({"name": name}),
-        spec: Spec { include, exclude: &part.scope.exclude, rest: Fields(&rest) },
+        spec: Spec {
+            mode: (mode == Mode::Shadow).then_some("shadow"),
+            include,
+            exclude: &part.scope.exclude,
+            rest: Fields(&rest),
+        },
     })
 }
 
@@ -136,8 +143,8 @@ fn take_protect(annotations: &mut Entries) -> Option<Value> {
     (!are_all(false)).then(|| if are_all(true) { json!({}) } else { object(settings.clone()) })
 }
 
-/// Takes out just what some `spot` would put back.
-pub fn take_spot(edits: &mut Edits) -> Option<Value> {
+/// Takes out just what some `spot` would put back. Gives its settings and its node label.
+pub fn take_spot(edits: &mut Edits) -> Option<(Value, &'static str)> {
     use SpotMode::{Avoid, Prefer, Require, Tolerate};
     let mut settings = [Require, Avoid, Prefer, Tolerate]
         .into_iter()
@@ -160,11 +167,8 @@ pub fn take_spot(edits: &mut Edits) -> Option<Value> {
             take(&mut rest.tolerations, |own| *own == json!(toleration))?;
         }
         *edits = rest;
-        Some(object([
-            ("provider", json!(provider)),
-            ("mode", json!(mode)),
-            ("weight", unless(100, weight)),
-        ]))
+        let (provider, mode, weight) = (json!(provider), json!(mode), unless(100, weight));
+        Some((object([("provider", provider), ("mode", mode), ("weight", weight)]), spot.key))
     })
 }
 

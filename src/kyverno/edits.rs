@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::scope::extend_distinct;
+use crate::pod::{Requirement, satisfiable};
 
 pub type Entries = BTreeMap<String, Entry>;
 
@@ -26,6 +28,7 @@ pub struct Edits {
     pub init_default_requests: Entries,
     pub tolerations: Vec<Value>,
     pub required_nodes: Vec<Value>,
+    pub replaces_required_nodes: bool,
     pub preferred_nodes: Vec<Value>,
     pub packing: Option<Packing>,
 }
@@ -68,14 +71,34 @@ impl Edits {
         [self, keeping].into_iter().filter(|edits| *edits != Self::default()).collect()
     }
 
-    /// This one's entries for which an earlier rule has another value.
-    pub fn conflicts<'e>(
-        &'e self,
-        earlier: &'e Self,
-    ) -> impl Iterator<Item = (&'e String, &'e Entry)> {
-        self.maps().into_iter().zip(earlier.maps()).flat_map(|(ours, theirs)| {
-            ours.iter().filter(|(key, our)| theirs.get(*key).is_some_and(|e| e.value != our.value))
-        })
+    /// The keys for which an earlier rule has another value, and whether this one replaces it.
+    pub fn conflicts(&self, earlier: &Self) -> Vec<(String, bool)> {
+        let mut conflicts = Vec::new();
+        for (ours, theirs) in self.maps().into_iter().zip(earlier.maps()) {
+            let differs = |(key, our): &(&String, &Entry)| {
+                theirs.get(*key).is_some_and(|their| their.value != our.value)
+            };
+            conflicts
+                .extend(ours.iter().filter(differs).map(|(key, our)| (key.clone(), our.replaces)));
+        }
+        let required = self.required_nodes.iter().chain(&earlier.required_nodes);
+        let required: Vec<_> = required.filter_map(|e| Requirement::deserialize(e).ok()).collect();
+        if !satisfiable(&required) {
+            conflicts.push(("nodeAffinity".to_owned(), self.replaces_required_nodes));
+        }
+        conflicts
+    }
+
+    pub fn steers_by(&self, key: &str) -> bool {
+        let preferred = self
+            .preferred_nodes
+            .iter()
+            .filter_map(|p| p["preference"]["matchExpressions"].as_array());
+        self.node_selector.contains_key(key)
+            || preferred
+                .flatten()
+                .chain(&self.required_nodes)
+                .any(|expression| expression["key"] == key)
     }
 
     /// `None` if one policy cannot do both.
@@ -83,7 +106,7 @@ impl Edits {
         fn clash<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
             a.zip(b).is_some_and(|(a, b)| a != b)
         }
-        if self.conflicts(other).next().is_some()
+        if !self.conflicts(other).is_empty()
             || clash(self.overwrite(), other.overwrite())
             || clash(self.packing.as_ref(), other.packing.as_ref())
         {

@@ -4,14 +4,15 @@ use super::actions;
 use super::node::{KEEP_IT, Refusal};
 use super::part::{Origin, Part};
 use super::scope::{Clause, as_label};
-use crate::policy::{BinPack, PolicySet};
+use crate::policy::BinPack;
 
 /// `binPack` also sets the label that it is drawn to. On a pod that is meant to run beside a
 /// cache, that label would put it behind the cache's Service, so such rules are taken out.
 pub fn refuse_borrowed_packing(parts: &mut Vec<Part>) -> Vec<(Origin, Refusal)> {
     let borrowed = |part: &Part| {
         let (key, value) = unowned_packing_labels(part).find(|&label| {
-            label != BinPack::DEFAULT_LABEL && !parts.iter().any(|other| sets(other, label))
+            let gives_it = |other: &Part| sets(other, label) && other.scope.covers(&part.scope);
+            label != BinPack::DEFAULT_LABEL && !parts.iter().any(gives_it)
         })?;
         let reason =
             format!("it draws pods to those with `{key}={value}`, which it does not give them");
@@ -114,29 +115,16 @@ fn additions_read<'p>(reader: &'p Part, writer: &'p Part) -> impl Iterator<Item 
     })
 }
 
-struct Overlaps(Vec<Option<PolicySet>>);
-
-impl Overlaps {
-    fn new(parts: &[Part]) -> Self {
-        Self(parts.iter().map(|part| part.compile().ok()).collect())
-    }
-
-    fn between(&self, a: usize, b: usize) -> bool {
-        let scope = |index: usize| Some(&self.0[index].as_ref()?.all().first()?.scope);
-        scope(a).zip(scope(b)).is_none_or(|(a, b)| a.overlaps(b))
-    }
-}
-
 /// Of two values for one key, Kyverno keeps the later if it replaces, and else the earlier.
 fn rank_conflicts(parts: &mut [Part]) {
-    let overlaps = Overlaps::new(parts);
     for index in 0..parts.len() {
         let (earlier, [later, ..]) = parts.split_at_mut(index) else { continue };
         let mut rivals = Vec::new();
-        for (_, rival) in earlier.iter().enumerate().filter(|(at, _)| overlaps.between(*at, index))
-        {
+        for rival in earlier.iter() {
             let conflicts = later.edits.conflicts(&rival.edits);
-            rivals.extend(conflicts.map(|(key, entry)| (rival, key.clone(), entry.replaces)));
+            if !conflicts.is_empty() && later.scope.overlaps(&rival.scope) {
+                rivals.extend(conflicts.into_iter().map(|(key, wins)| (rival, key, wins)));
+            }
         }
         let priorities = |wins| rivals.iter().filter(move |r| r.2 == wins).map(|r| r.0.priority);
         let (above, below) =
@@ -183,14 +171,17 @@ fn with_both_edits(a: &Part, b: &Part) -> Option<Part> {
     Some(Part { edits: (a.scope == b.scope).then(|| a.edits.merged(&b.edits))??, ..a.clone() })
 }
 
+/// Only one `spot` counts for a pod, and it gives way to any other preference on its label.
 fn keep_rival_spots_plain(parts: &mut [Part]) {
-    let overlaps = Overlaps::new(parts);
     let spots: Vec<_> =
         parts.iter().map(|part| actions::take_spot(&mut part.edits.clone())).collect();
-    for (index, part) in parts.iter_mut().enumerate() {
-        let is_rival = |other: usize| {
-            spots[other].is_some() && spots[other] != spots[index] && overlaps.between(index, other)
+    for (index, ours) in spots.iter().enumerate() {
+        let Some((_, key)) = ours else { continue };
+        let is_rival = |(other, theirs): (&Part, &Option<_>)| {
+            theirs != ours
+                && (theirs.is_some() || other.edits.steers_by(key))
+                && other.scope.overlaps(&parts[index].scope)
         };
-        part.may_use_spot = !(0..spots.len()).any(is_rival);
+        parts[index].may_use_spot = !parts.iter().zip(&spots).any(is_rival);
     }
 }

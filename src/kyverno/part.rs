@@ -8,7 +8,7 @@ use super::edits::Edits;
 use super::node::Difference;
 use super::scope::{Scope, extend_distinct};
 use crate::names;
-use crate::policy::PolicySet;
+use crate::policy::{Mode, PolicySet};
 use crate::source::Source;
 
 /// Leaves room for a number within the 253 characters of a name.
@@ -89,7 +89,8 @@ impl Part {
 
     /// Loads it as `serve` would. The error is the first fault.
     pub fn compile(&self) -> Result<PolicySet, String> {
-        let text = actions::write(self, "imported").map_err(|error| error.to_string())?;
+        let text =
+            actions::write(self, "imported", Mode::Enforce).map_err(|error| error.to_string())?;
         PolicySet::parse(&[Source::new("", text)]).map_err(|faults| {
             faults.into_iter().take(1).map(|fault| fault.unplaced().to_string()).collect()
         })

@@ -1,12 +1,13 @@
 //! A rule's `mutate`. A strategic merge and a JSON Patch both come down to values at paths.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::carrier::Carrier;
 use super::edits::{Edits, Entry, Packing};
 use super::node::{Difference, KEEP_IT, Node, Refusal};
-use super::scope::as_label;
+use super::scope::{Clause, as_label, requirement};
 use super::{filters, requests};
+use crate::pod::Operator;
 use crate::source::Source;
 use crate::{names, yaml};
 
@@ -31,14 +32,19 @@ pub struct Reader<'r> {
     pub differences: &'r mut Vec<Difference>,
     /// Inside a `foreach`, the lists of containers that it goes over.
     pub looped: Vec<&'r str>,
+    /// What the patch's conditional anchors ask of a pod.
+    conditions: Clause,
+    is_merge: bool,
 }
 
+/// The edits, and the pods that the patch confines itself to.
 pub fn read<'r>(
     mutate: &Node<'r>,
     carrier: &'r Carrier,
     differences: &'r mut Vec<Difference>,
-) -> Result<Edits, Refusal> {
-    let mut reader = Reader { carrier, edits: Edits::default(), differences, looped: Vec::new() };
+) -> Result<(Edits, Clause), Refusal> {
+    let (edits, looped, conditions) = Default::default();
+    let mut reader = Reader { carrier, edits, differences, looped, conditions, is_merge: true };
     // Of several, Kyverno uses the first in this order.
     if let Some(loops) = mutate.filled("foreach") {
         for each in loops.items()? {
@@ -55,9 +61,10 @@ pub fn read<'r>(
     } else if !mutate.value["patchStrategicMerge"].is_null() {
         reader.put(&[], &mutate.at("patchStrategicMerge"), Way::Merge)?;
     } else {
+        reader.is_merge = false;
         reader.json_patch(&mutate.at("patchesJson6902"))?;
     }
-    Ok(reader.edits)
+    Ok((reader.edits, reader.conditions))
 }
 
 /// The key, and whether it was written as `+(key)`.
@@ -130,8 +137,7 @@ impl Reader<'_> {
             | ["spec", map @ "nodeSelector", key] => self.put_entry(map, key, node, way),
             ["spec", "tolerations", ref place @ ..] => {
                 let items = self.items("tolerations", place, node, way)?;
-                self.edits.tolerations.extend(items.iter().map(|item| item.value.clone()));
-                Ok(())
+                items.iter().try_for_each(|item| self.put_toleration(item))
             }
             ["spec", "affinity", "nodeAffinity", PREFERRED, ref place @ ..] => {
                 let items = self.items("node preferences", place, node, way)?;
@@ -162,6 +168,13 @@ impl Reader<'_> {
             self.differences.push(node.differs(text));
         }
         for (written, field) in node.fields()? {
+            if self.is_merge
+                && way == Way::Merge
+                && self.looped.is_empty()
+                && self.put_condition(path, written, &field)
+            {
+                continue;
+            }
             let (key, is_if_absent) = anchored(written, &field)?;
             if is_if_absent && way != Way::IfAbsent && !field.value.is_string() {
                 self.differences.push(field.differs(if_absent_differs(key)));
@@ -178,6 +191,32 @@ impl Reader<'_> {
             self.put(&[path, &[key]].concat(), &field, way)?;
         }
         Ok(())
+    }
+
+    /// Whether this is a conditional anchor on a label or on the owner's kind, with a plain value.
+    fn put_condition(&mut self, path: &[&str], key: &str, node: &Node<'_>) -> bool {
+        fn plain(value: &Value) -> Option<&str> {
+            value.as_str().filter(|text| names::is_label_value(text))
+        }
+        match (path.strip_prefix(self.carrier.template), node.value) {
+            (Some(["metadata", "labels"]), value) => {
+                let key =
+                    key.trim_start_matches('<').strip_prefix('(').and_then(|k| k.strip_suffix(')'));
+                let Some((key, value)) = key.zip(plain(value)) else { return false };
+                self.conditions.selector.push(requirement(key, Operator::In, &[value]));
+                true
+            }
+            (Some(["metadata"]), owners) if key == "ownerReferences" && self.carrier.is_pod() => {
+                let kind = plain(&owners[0]["<(kind)"])
+                    .filter(|kind| *owners == json!([{"<(kind)": kind}]));
+                let Some(kind) = kind else { return false };
+                let text = "Kyverno can patch a pod that has no owner at all, and jobpack does not";
+                self.differences.push(node.differs(text));
+                self.conditions.owners.push(kind.to_owned());
+                true
+            }
+            _ => false,
+        }
     }
 
     fn put_entry(
@@ -231,6 +270,16 @@ impl Reader<'_> {
         }
     }
 
+    fn put_toleration(&mut self, toleration: &Node<'_>) -> Result<(), Refusal> {
+        if names::NODE_TROUBLE.iter().any(|key| toleration.value["key"] == *key) {
+            let reason =
+                "every pod comes with a toleration for this taint, and jobpack replaces none";
+            return Err(toleration.refuse(reason, KEEP_IT));
+        }
+        self.edits.tolerations.push(toleration.value.clone());
+        Ok(())
+    }
+
     fn put_required(&mut self, place: &[&str], node: &Node<'_>, way: Way) -> Result<(), Refusal> {
         node.allow_no_variable()?;
         let of_term = |term: &Node<'_>| {
@@ -263,6 +312,7 @@ impl Reader<'_> {
             let text = format!("Kyverno {kyverno}, and jobpack narrows each of them");
             self.differences.push(node.differs(text));
         }
+        self.edits.replaces_required_nodes |= place.is_empty() && way != Way::IfAbsent;
         self.edits.required_nodes.extend(expressions);
         Ok(())
     }
@@ -285,11 +335,17 @@ impl Reader<'_> {
                 "jobpack writes the affinity's selector as `matchLabels`, to the same effect";
             self.differences.push(expressions.differs(text));
         }
+        let namespaces = term.at("namespaceSelector");
+        if self.is_merge && !namespaces.value.is_null() {
+            let text = "Kyverno's strategic merge drops an empty `namespaceSelector`, and jobpack \
+                keeps it: pods of all namespaces attract";
+            self.differences.push(namespaces.differs(text));
+        }
         self.edits.packing = Some(Packing {
             labels,
             weight: weighted.value["weight"].clone(),
             topology_key: term.at("topologyKey").text()?.to_owned(),
-            across_namespaces: !term.value["namespaceSelector"].is_null(),
+            across_namespaces: !namespaces.value.is_null(),
         });
         Ok(())
     }

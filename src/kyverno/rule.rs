@@ -5,7 +5,7 @@ use super::node::{Difference, KEEP_IT, Node, Refusal};
 use super::part::{Origin, Part};
 use super::scope::{Clause, Scope, extend_distinct, has_wildcard};
 use super::{conditions, filters, patch};
-use crate::derive;
+use crate::{derive, policy};
 
 const OTHER_JOBS: [(&str, &str); 3] = [
     ("validate", "validates"),
@@ -111,19 +111,22 @@ fn read_for(
         return Ok(Vec::new());
     }
     let mutate = rule.at("mutate");
-    let edits = patch::read(&mutate, carrier, &mut differences)?.split_by_overwrite();
-    let scope = scope?;
+    let (edits, anchors) = patch::read(&mutate, carrier, &mut differences)?;
+    let scope = scope?.and(Scope::of(anchors)).map_err(|error| error.at(&mutate))?;
+    let edits = edits.split_by_overwrite();
+    if scope.is_empty() {
+        return Ok(Vec::new());
+    }
     if edits.is_empty() {
         return Err(mutate.refuse("it adds nothing", KEEP_IT));
     }
-    if scope
-        .include
-        .iter()
-        .any(|c| c.owners.is_empty() || c.owners.iter().any(|o| o == "DaemonSet"))
+    if carrier.is_pod()
+        && may_be_copied_to_templates(policy, &mutate)
+        && tells_pods_from_templates(&scope)
     {
-        let text =
-            "jobpack leaves alone the pods of DaemonSets, of kube-system and of its own namespace";
-        differences.push(rule.at("match").differs(text));
+        let text = "Kyverno may also try this rule on controllers' templates, which have no owner \
+            or controller's label yet, and jobpack tries it on pods alone";
+        differences.push(rule.differs(text));
     }
     let part = |edits| {
         let part = Part::new(origin.clone(), carrier, scope.clone(), edits, differences.clone());
@@ -131,6 +134,20 @@ fn read_for(
         part.compile().map(|_| part).map_err(|fault| mutate.refuse(fault, cure))
     };
     edits.into_iter().map(part).collect()
+}
+
+/// Kyverno's "autogen". More can turn it off.
+fn may_be_copied_to_templates(policy: &Node<'_>, mutate: &Node<'_>) -> bool {
+    let setting =
+        &policy.value["metadata"]["annotations"]["pod-policies.kyverno.io/autogen-controllers"];
+    setting != "none" && mutate.filled("patchesJson6902").is_none()
+}
+
+/// Whether it leaves out pods by what they have and their template lacks.
+fn tells_pods_from_templates(scope: &Scope) -> bool {
+    let labels = scope.include.iter().flat_map(|clause| &clause.selector);
+    scope.exclude.iter().any(|clause| !clause.owners.is_empty())
+        || labels.filter(|r| r.accepts(None)).any(|r| policy::reserved_for(&r.key).is_some())
 }
 
 fn scope(

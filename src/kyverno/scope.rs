@@ -124,6 +124,10 @@ impl Clause {
         Ok((satisfiable(&both.selector) && satisfiable(&both.namespace_selector)).then_some(both))
     }
 
+    fn covers(&self, other: &Self) -> bool {
+        other.and(self).is_ok_and(|both| both.as_ref() == Some(other))
+    }
+
     /// Takes in a clause that differs in its owners or its namespaces alone.
     fn absorb(&mut self, other: &Self) -> bool {
         let fields: [fn(&mut Self) -> &mut Vec<String>; 2] =
@@ -175,6 +179,18 @@ impl Scope {
         }
         join(&mut self.exclude, other.exclude);
         Ok(self)
+    }
+
+    /// Whether some pod may be in both. In doubt, one may.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let Ok(both) = self.clone().and(other.clone()) else { return true };
+        both.include.iter().any(|clause| !both.exclude.iter().any(|wide| wide.covers(clause)))
+    }
+
+    /// Whether every pod of the other is in this one. In doubt, not.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.include.iter().all(|narrow| self.include.iter().any(|wide| wide.covers(narrow)))
+            && self.exclude.iter().all(|ours| other.exclude.iter().any(|wide| wide.covers(ours)))
     }
 
     pub fn or(mut self, other: Self) -> Result<Self, TooIntricate> {

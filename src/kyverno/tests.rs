@@ -24,13 +24,14 @@ fn parse(text: &str) -> Vec<Value> {
 }
 
 fn of_documents(text: &str) -> Outcome {
-    let import = import(&manifest::read(&Source::new("test.yaml", text)).unwrap()).unwrap();
+    let import =
+        import(&manifest::read(&Source::new("test.yaml", text)).unwrap(), Mode::Enforce).unwrap();
     if import.policies > 0 {
         crate::PolicySet::parse(&[Source::new("out.yaml", &*import.text)]).unwrap();
     }
     let [errors, warnings] = [true, false].map(|is_error| {
         let findings = import.findings.iter().filter(|finding| finding.is_error() == is_error);
-        findings.map(|finding| format!("{finding}\n")).collect()
+        findings.map(|finding| format!("{finding}\n\n")).collect()
     });
     Outcome { policies: parse(&import.text), warnings, errors }
 }
@@ -71,11 +72,14 @@ impl Outcome {
         );
     }
 
-    /// With `""`, that nothing differs but which pods are never changed.
+    /// With `""`, that nothing differs but the safeguards.
     #[track_caller]
     fn assert_differs(&self, difference: &str) {
-        let told: Vec<_> =
-            self.warnings.lines().filter(|line| !line.contains("DaemonSets")).collect();
+        let told: Vec<_> = self
+            .warnings
+            .split("\n\n")
+            .filter(|line| !line.is_empty() && !line.contains("holds back"))
+            .collect();
         let is_told = told.iter().any(|line| line.contains(difference));
         assert_eq!(is_told, !difference.is_empty(), "{difference}: {told:?}");
     }

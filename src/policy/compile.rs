@@ -13,6 +13,7 @@ mod sizing;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use self::keys::reserved_for;
 pub use self::protection::is_positive_go_duration;
 use super::format::{Document, Metadata, Spec};
 use super::lenient::{AllOrSome, items};

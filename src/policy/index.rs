@@ -3,6 +3,7 @@
 //! Each `match` clause is filed under a mark that all its pods have. The index only narrows the
 //! search: `Scope` still decides, so two marks with one hash cost time and nothing else.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
@@ -63,6 +64,7 @@ impl Index {
                 None => index.unmarked.push(rank),
             }
         }
+        index.unmarked.dedup();
         index
     }
 
@@ -78,14 +80,15 @@ impl Index {
     }
 
     /// In order. It holds every policy that matches, or would if the namespace's labels allowed.
-    pub fn candidates(&self, pod: &impl Candidate) -> Vec<usize> {
-        let mut ranks = self.unmarked.clone();
-        if !self.marked.is_empty() {
-            self.add_marked(pod, &mut ranks);
-            ranks.sort_unstable();
+    pub fn candidates(&self, pod: &impl Candidate) -> Cow<'_, [usize]> {
+        if self.marked.is_empty() {
+            return Cow::Borrowed(&self.unmarked);
         }
+        let mut ranks = self.unmarked.clone();
+        self.add_marked(pod, &mut ranks);
+        ranks.sort_unstable();
         ranks.dedup();
-        ranks
+        ranks.into()
     }
 
     fn add_marked(&self, pod: &impl Candidate, ranks: &mut Vec<usize>) {

@@ -2,6 +2,7 @@
 
 use crate::support::command::{Finished, jobpack};
 use crate::support::process::Scratch;
+use crate::support::{policy, yaml};
 
 const JOB: &str = "input: policies/tests/job.yaml";
 
@@ -41,6 +42,21 @@ fn a_failure_shows_its_line_a_diff_and_the_reasons_and_other_cases_still_run() {
 }
 
 #[test]
+fn of_several_versions_of_an_object_the_last_is_the_model() {
+    let pod = |labels| {
+        format!(
+            "{{kind: Pod, metadata: {{name: a, labels: {labels}}}, spec: {{containers: [name: a]}}}}"
+        )
+    };
+    let (input, other) = (pod("{}"), pod("{a: b}"));
+    let run = |models: String| {
+        jobpack(&["test", "-"], suite(&[&format!("input: {input}, sameAs: [{models}]")]))
+    };
+    run(format!("{other}, {input}")).text();
+    assert_fails(&run(format!("{input}, {other}")), &["1 failed"]);
+}
+
+#[test]
 fn a_case_that_could_not_fail_is_an_error_with_its_line() {
     let workflow = "input: tests/fixtures/argo/workflows.yaml, expect: unchanged";
     for (case, expected) in [
@@ -52,10 +68,30 @@ fn a_case_that_could_not_fail_is_an_error_with_its_line() {
         (&format!("{JOB}, expect: unchanged, expect: {{a: b}}"), "given twice"),
         ("input: {kind: ConfigMap}, expect: unchanged", "makes no pod"),
         (&format!("{workflow}, template: absent"), "makes no pod"),
+        ("input: [policies/tests/job.yaml, {kind: Jobb}], expect: unchanged", "makes no pod"),
+        (&format!("{JOB}, expect: {{tolerations: []}}"), "a pod has no `tolerations`"),
+        (
+            &format!("{JOB}, expect: {{spec: {{containers: [resource: null]}}}}"),
+            "no `spec.containers.0.resource`",
+        ),
         ("input: absent.yaml, expect: unchanged", "cannot read absent.yaml"),
         (&format!("{JOB}, sameAs: tests/fixtures/workloads.yaml"), "give the same objects"),
     ] {
         assert_fails(&jobpack(&["test", "-"], suite(&[case])), &[expected, "<stdin>:6:"]);
+    }
+}
+
+#[test]
+fn a_test_of_other_policies_than_were_meant_is_an_error() {
+    let scratch = Scratch::new();
+    let spec = yaml("{match: {namespaceSelector: {matchLabels: {a: b}}}, protect: {}}");
+    let policies = scratch.write("policy.yaml", policy("by-namespace", &spec).to_string());
+    let cases = suite(&[&format!("{JOB}, expect: unchanged")]);
+    for (named, expected) in [("", "`policies` is empty"), (&*policies, "add that Namespace")] {
+        assert_fails(
+            &jobpack(&["test", "-"], format!("{cases}  policies: {named}\n")),
+            &[expected],
+        );
     }
 }
 

@@ -23,6 +23,15 @@ fn imported_policies_give_pods_what_kyverno_gave_them() {
 }
 
 #[test]
+fn in_shadow_they_only_say_what_they_would_do() {
+    let import = jobpack(&["import", "kyverno", "--shadow", POLICIES], "");
+    let preview = ["preview", "--policies", "-", "-o", "json", "policies/tests/job.yaml"];
+    let metadata = &jobpack(&preview, import.text()).json()["metadata"];
+    assert!(metadata["labels"]["group"].is_null(), "{metadata}");
+    assert!(metadata["annotations"]["jobpack.dev/shadow"].is_string(), "{metadata}");
+}
+
+#[test]
 fn what_stays_behind_is_named_with_its_line_and_costs_only_itself() {
     let text = std::fs::read_to_string(in_repository(POLICIES)).unwrap();
     let edited = text.replace("+(group): job", "+(group): '{{ request.namespace }}'");

@@ -1,7 +1,7 @@
 //! Runs one case.
 
 use anstyle::Style;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::expectation;
 use super::suite::{Case, Expected, Suite};
@@ -9,7 +9,7 @@ use crate::cli::facts::{self, Gatherer};
 use crate::cli::render::{diff, line, reasons};
 use crate::cli::subject::{Subject, patched};
 use crate::diagnostic::Diagnostic;
-use crate::engine::{self, Snapshot};
+use crate::engine::{self, Reason, Snapshot};
 use crate::facts::Facts;
 use crate::yaml;
 
@@ -19,7 +19,7 @@ pub fn run(suite: &Suite, case: &Case, snapshot: &Snapshot) -> anyhow::Result<Op
     let inputs = subjects(suite, case, "input", &mut facts)?;
     let mut models = Vec::new();
     if let Expected::SameAs = case.expected {
-        let subjects = subjects(suite, case, "sameAs", &mut facts.clone())?;
+        let subjects = last_versions(subjects(suite, case, "sameAs", &mut facts.clone())?);
         models.extend(
             subjects.into_iter().flat_map(|subject| subject.pods).map(|derived| derived.pod),
         );
@@ -38,6 +38,13 @@ pub fn run(suite: &Suite, case: &Case, snapshot: &Snapshot) -> anyhow::Result<Op
         let view = subject.manifest.view(derived)?;
         let decision =
             subject.is_created.then(|| engine::explain(&snapshot, &subject.namespace, &view));
+        let mut steps = decision.iter().flat_map(|decision| &decision.steps);
+        if let Some(step) = steps.find(|step| step.skipped == Some(Reason::NoCluster)) {
+            let (policy, namespace) = (&step.policy.name, &subject.namespace);
+            let problem =
+                format!("policy `{policy}` needs the labels of the namespace `{namespace}`");
+            return Err(Diagnostic::error(problem).cure("add that Namespace to `input`").into());
+        }
         let mut got = patched(&derived.pod, decision.as_ref().and_then(|d| d.patch.as_deref()))?;
         let expected = match &case.expected {
             Expected::Unchanged => derived.pod.clone(),
@@ -58,6 +65,20 @@ pub fn run(suite: &Suite, case: &Case, snapshot: &Snapshot) -> anyhow::Result<Op
     Ok((!details.is_empty()).then(|| indented.collect()))
 }
 
+/// `kyverno apply` writes an object again after each policy that changes it.
+fn last_versions(subjects: Vec<Subject>) -> Vec<Subject> {
+    let identity = |Subject { manifest, namespace, .. }: &Subject| {
+        let metadata = &manifest.object["metadata"];
+        json!([manifest.object["kind"], namespace, metadata["name"], metadata["generateName"]])
+    };
+    let mut kept: Vec<Subject> = Vec::new();
+    for subject in subjects {
+        kept.pop_if(|earlier| identity(earlier) == identity(&subject));
+        kept.push(subject);
+    }
+    kept
+}
+
 /// The objects of one of the case's fields. Their Namespaces, LimitRanges and quotas go to `facts`.
 fn subjects(
     suite: &Suite,
@@ -73,20 +94,23 @@ fn subjects(
             None => subjects.push(Subject::new(manifest)?),
         }
     }
+    // A file may hold a job's ConfigMap too. What is written into a case is meant to be tested.
+    let has_idle_object =
+        subjects.iter().any(|s| s.pods.is_empty() && s.manifest.shares_file(&suite.manifest));
     for subject in &mut subjects {
         gatherer.gather(&subject.namespace, facts)?;
         subject.admit(facts);
         subject.pods.retain(|pod| case.template.is_none() || pod.template == case.template);
     }
-    if subjects.iter().all(|subject| subject.pods.is_empty()) {
+    if has_idle_object || subjects.iter().all(|subject| subject.pods.is_empty()) {
         let cure = match case.template {
             Some(_) => "name one of the workflow's templates that runs a pod",
             None => {
                 "give a Pod, a Job, a CronJob, a Deployment, an Argo workflow or an AdmissionReview"
             }
         };
-        let error =
-            Diagnostic::error(format!("`{field}` makes no pod")).at(suite.manifest.site(&pointer));
+        let error = Diagnostic::error(format!("`{field}`, or an object in it, makes no pod"))
+            .at(suite.manifest.site(&pointer));
         return Err(error.cure(cure).into());
     }
     Ok(subjects)

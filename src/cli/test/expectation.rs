@@ -1,6 +1,8 @@
 //! Turns what a case expects into a whole pod, so that any failure is a diff of two pods.
 
-use serde_json::{Map, Value};
+use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
 use crate::names;
 use crate::quantity::Quantity;
@@ -8,6 +10,29 @@ use crate::quantity::Quantity;
 /// The pod that is nearest to `got` and has these fields. That is `got` itself if it has them.
 pub fn with_fields(got: &Value, fields: &Value) -> Value {
     amend(got, fields, "")
+}
+
+/// The path to the first field that is to be absent and that no pod can have. Such a slip would pass
+/// for ever, whereas one in a field that is to be there fails by itself.
+pub fn unknown_field(fields: &Value) -> Option<String> {
+    fn search(value: &Value, pointer: &str, within: &dyn Fn(Value) -> Value) -> Option<String> {
+        match value {
+            Value::Object(fields) => fields.iter().find_map(|(key, field)| {
+                search(field, &format!("{pointer}/{key}"), &|inner| within(json!({key: inner})))
+            }),
+            Value::Array(items) if !items.is_empty() => {
+                items.iter().enumerate().find_map(|(at, item)| {
+                    search(item, &format!("{pointer}/{at}"), &|inner| within(json!([inner])))
+                })
+            }
+            // No field of a pod takes a list of lists, so it is read only if the field is passed over.
+            Value::Null | Value::Array(_) => {
+                Pod::deserialize(within(json!([[]]))).ok().map(|_| pointer.to_owned())
+            }
+            _ => None,
+        }
+    }
+    search(fields, "", &|whole| whole)
 }
 
 fn amend(got: &Value, wanted: &Value, parent: &str) -> Value {

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::expectation;
 use crate::derive;
 use crate::diagnostic::Diagnostic;
 use crate::manifest::{self, Manifest};
-use crate::policy::lenient::{List, items};
+use crate::policy::lenient::{List, even_if_blank, items};
 use crate::source::Source;
 use crate::yaml::{self, At};
 
@@ -43,6 +44,7 @@ struct Metadata {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Spec {
+    #[serde(default, deserialize_with = "even_if_blank")]
     policies: Option<At<List<String>>>,
     usage: Option<String>,
     cases: Vec<WrittenCase>,
@@ -87,8 +89,10 @@ pub enum Expected {
 /// Also one with a slip in its `apiVersion` or its `kind`, which must not be passed over.
 fn is_meant_as_test(object: &Value) -> bool {
     let is_ours = object["apiVersion"].as_str().is_some_and(|v| v.starts_with("jobpack.dev"));
-    let (is_named, has_cases) =
-        (derive::kind(object) == "Test", !object["spec"]["cases"].is_null());
+    let (is_named, has_cases) = (
+        derive::kind(object).to_lowercase().starts_with("test"),
+        !object["spec"]["cases"].is_null(),
+    );
     [is_ours, is_named, has_cases].into_iter().filter(|sign| *sign).count() >= 2
 }
 
@@ -112,6 +116,13 @@ impl Suite {
 
     fn new(document: Document, manifest: Manifest, folder: &Path) -> Result<Self, Diagnostic> {
         let Spec { policies, usage, cases } = document.spec;
+        if policies.as_ref().is_some_and(At::is_empty) {
+            let error =
+                Diagnostic::error("`policies` is empty").at(manifest.site("/spec/policies"));
+            return Err(
+                error.cure("name a file or a folder, or remove the key to take `--policies`")
+            );
+        }
         if cases.is_empty() {
             let error =
                 Diagnostic::error("this test has no cases").at(manifest.site("/spec/cases"));
@@ -151,6 +162,14 @@ impl WrittenCase {
             (None, Some(_)) => Expected::SameAs,
             (Some(word), None) if word == "unchanged" => Expected::Unchanged,
             (Some(fields), None) if fields.is_object() && asserts_something(&fields) => {
+                if let Some(path) = expectation::unknown_field(&fields) {
+                    let error = Diagnostic::error(format!(
+                        "a pod has no `{}`",
+                        path[1..].replace('/', ".")
+                    ))
+                    .at(manifest.site(&format!("{pointer}/expect{path}")));
+                    return Err(error.cure("`expect` describes the pod, from `metadata` and `spec` down, whatever the input is"));
+                }
                 Expected::Fields(fields)
             }
             _ => {

@@ -119,6 +119,8 @@ fn a_patch_with_one_part_that_cannot_be_kept_is_refused_whole() {
         (beside_a_label("nodeSelector: {a: null}"), "removes"),
         (beside_a_label("nodeSelector: {a: 1}"), "in quotes"),
         (beside_a_label("(hostNetwork): true"), "depend on a field"),
+        (beside_a_label("tolerations: [key: node.kubernetes.io/unreachable]"), "replaces none"),
+        (merging("metadata: {labels: {(k): 'v*', a: b}}"), "depend on a field"),
         (beside_a_label("tolerations: [operator: Exists]"), "no key"),
         (beside_a_label("tolerations: [{(key): a, effect: NoSchedule}]"), "unknown key `(key)`"),
         (beside_a_label(PACKING), "`app=etl`, which it does not give them"),

@@ -141,9 +141,55 @@ fn the_usual_preconditions_become_clauses() {
              {owners: [Any], selector: {matchExpressions: [{key: k, operator: DoesNotExist}]}}]".into(),
         ),
     ] {
-        let outcome = on_pods(conditions);
-        outcome.assert_specs(&["labels"], &format!("{{{expected}}}"));
-        outcome.assert_differs("");
+        on_pods(conditions).assert_specs(&["labels"], &format!("{{{expected}}}"));
+    }
+}
+
+#[test]
+fn counting_containing_and_anchoring_are_the_same_conditions() {
+    const TOLERATIONS: &str = "request.object.spec.tolerations";
+    let (jobs, intolerant) =
+        ("{match: [owners: [Job]]}", "{match: [owners: [Any]], exclude: [tolerationKeys: [a]]}");
+    for (key, rest, expected) in [
+        ("OWNERS[?kind=='Job'] | length(@)".to_owned(), "GreaterThanOrEquals, value: 1", jobs),
+        ("length(OWNERS[?kind == 'Job'] || `[]`)".to_owned(), "GreaterThan, value: 0", jobs),
+        (format!("{TOLERATIONS}[?key=='a'] || `[]` | length(@)"), "Equals, value: 0", intolerant),
+        (format!("contains({TOLERATIONS}[].key || `[]`, 'a')"), "Equals, value: false", intolerant),
+    ] {
+        on_pods(&format!(r#"[{{key: "{{{{ {key} }}}}", operator: {rest}}}]"#))
+            .assert_specs(&["labels"], expected);
+    }
+    of_rules(&[patches::merging(
+        "metadata: {ownerReferences: [<(kind): Job], labels: {(k): v, <(l): w, +(a): b}}",
+    )])
+    .assert_specs(
+        &[],
+        "{match: [{owners: [Job], selector: {matchLabels: {k: v, l: w}}}], labels: {a: b}}",
+    );
+}
+
+#[test]
+fn a_precondition_that_kyverno_would_see_otherwise_is_told() {
+    let label = |fallback| {
+        format!(r#"{{key: "{{{{ LABEL.k {fallback} }}}}", operator: Equals, value: v}}"#)
+    };
+    let not_owned = |fallback| {
+        format!(
+            r#"[{{key: "{{{{ OWNERS[0].kind {fallback} }}}}", operator: NotEquals, value: Job}}]"#
+        )
+    };
+    for (conditions, difference) in [
+        (format!("[{}]", label("")), ""),
+        (format!("{{any: [{0}, {0}]}}", label("|| ''")), ""),
+        (format!("{{any: [{0}, {0}]}}", label("")), "Kyverno fails where"),
+        (not_owned(""), "Kyverno fails where"),
+        (not_owned("|| ''"), "on controllers' templates"),
+        (
+            r#"[{key: '{{ LABEL."job-name" || `""` }}', operator: Equals, value: ''}]"#.into(),
+            "on controllers' templates",
+        ),
+    ] {
+        on_pods(&conditions).assert_differs(difference);
     }
 }
 
@@ -158,7 +204,17 @@ fn any_other_precondition_refuses_the_rule() {
         (r#"{key: "{{ LABEL.a }}", operator: GreaterThan, value: "1"}"#, "cannot evaluate"),
         (r#"{key: "{{ LABEL.a || LABEL.b }}", operator: Equals, value: a}"#, "cannot evaluate"),
         (r#"{key: "{{ LABEL.a | to_lower(@) }}", operator: Equals, value: a}"#, "this use of"),
-        (r#"{key: "{{ LABEL.a }}", operator: Equals, value: true}"#, "in quotes"),
+        (r#"{key: "{{ LABEL.a }}", operator: Equals, value: true}"#, "cannot evaluate"),
+        (r#"{key: "{{ request.namespace }}", operator: NotIn, value: prod}"#, "cannot evaluate"),
+        (
+            r#"{key: "{{ OWNERS[?kind=='Job'] | length(@) }}", operator: Equals, value: 2}"#,
+            "cannot evaluate",
+        ),
+        (
+            r#"{key: "{{ contains(LABEL.a, 'b') }}", operator: Equals, value: true}"#,
+            "cannot evaluate",
+        ),
+        ("", "never applies"),
         (r#"{key: "{{ OWNERS[].kind }}", operator: AnyNotIn, value: [Job]}"#, "cannot evaluate"),
         (
             r#"{key: "{{ OWNERS[0].kind || 'none' }}", operator: Equals, value: none}"#,

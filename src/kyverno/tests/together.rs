@@ -67,3 +67,40 @@ fn selecting_by_what_another_rule_adds_is_told_unless_the_order_agrees() {
         of_rules(&rules).assert_differs(difference);
     }
 }
+
+#[test]
+fn a_later_rule_outranks_one_whose_globs_or_requirement_it_may_meet() {
+    let within =
+        |glob: &str, rule: String| rule.replace("[Pod]", &format!("[Pod], namespaces: ['{glob}']"));
+    let requiring = |value: &str| {
+        let term = format!("matchExpressions: [{{key: k, operator: In, values: [{value}]}}]");
+        merging(&format!(
+            "spec: {{affinity: {{nodeAffinity: {{REQUIRED: {{nodeSelectorTerms: [{term}]}}}}}}}}"
+        ))
+    };
+    for (rules, expected) in [
+        (
+            [within("team-*", selecting("a: b")), within("*-prod", selecting("a: c"))],
+            Value::from(1),
+        ),
+        ([within("team-*", selecting("a: b")), within("prod-*", selecting("a: c"))], Value::Null),
+        ([requiring("a"), within("prod", requiring("b"))], Value::from(1)),
+    ] {
+        assert_eq!(of_rules(&rules).policies[1]["spec"]["priority"], expected, "{rules:?}");
+    }
+}
+
+#[test]
+fn a_label_that_only_other_pods_get_is_not_taken_for_packing() {
+    let labelled = format!("{PODS}, {LABEL}").replace("[Pod]", "[Pod], namespaces: [cache]");
+    let drawn = "spec: {affinity: {podAffinity: {PREFERRED: [{weight: 1, podAffinityTerm: \
+        {topologyKey: zone, labelSelector: {matchLabels: {a: b}}}}]}}}";
+    let outcome = of_rules(&[labelled, merging(drawn)]);
+    assert!(outcome.policies.len() == 1 && outcome.errors.contains("does not give them"));
+}
+
+#[test]
+fn the_safeguards_of_the_actions_that_are_used_are_told_once() {
+    let warnings = of_rules(&[selecting("a: b"), selecting("+(c): d")]).warnings;
+    assert_eq!(["rules it out", "not packed"].map(|text| warnings.matches(text).count()), [1, 0]);
+}

@@ -28,6 +28,12 @@ const RESERVED: [(&str, &str); 13] = [
 ];
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
+/// Who sets this key, if a policy may not.
+pub fn reserved_for(key: &str) -> Option<&'static str> {
+    let is_it = |name: &str| key == name || name.ends_with('/') && key.starts_with(name);
+    RESERVED.into_iter().find(|(name, _)| is_it(name)).map(|(_, owner)| owner)
+}
+
 fn pairs(entries: &Entries) -> Pairs<'static> {
     entries.0.iter().map(|(key, value)| (key.value.clone(), value.value.clone())).collect()
 }
@@ -89,9 +95,7 @@ impl Compiler<'_> {
 
     fn refuse_reserved(&mut self, entries: &Entries) {
         for (key, _) in &entries.0 {
-            let is_it =
-                |name: &str| key.value == name || name.ends_with('/') && key.starts_with(name);
-            if let Some((_, owner)) = RESERVED.iter().find(|(name, _)| is_it(name)) {
+            if let Some(owner) = reserved_for(key) {
                 let problem = format!("`{}` belongs to {owner}", key.value);
                 self.refuse(
                     &key.span,

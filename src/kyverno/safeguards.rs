@@ -1,0 +1,54 @@
+//! Where jobpack holds back and Kyverno does not. These follow from the actions and not from how a
+//! rule is written, so they are told once for a whole import.
+
+use super::edits::Edits;
+use super::part::Part;
+use super::scope::Clause;
+
+type Safeguard = (fn(&Part) -> bool, &'static str);
+
+const SAFEGUARDS: [Safeguard; 6] = [
+    (
+        |_| true,
+        "pods of DaemonSets, of kube-system and of jobpack's own namespace are left alone, \
+        and a pod that names its node gets only labels and annotations",
+    ),
+    (
+        |part| part.carrier.is_pod() && clauses(part).any(|clause| !clause.owners.is_empty()),
+        "an owner `Job` is Kubernetes' own and a `Workflow` is Argo's; write another's as `Kind.group`",
+    ),
+    (
+        |part| part.edits.packing.is_some(),
+        "a pod is not packed if it has another value for the label, or several required node terms",
+    ),
+    (
+        |part| steers(&part.edits),
+        "a node selector, node affinity or `spot` is left off a pod whose own rules it out or has it already",
+    ),
+    (
+        |part| !part.edits.tolerations.is_empty(),
+        "a toleration is left off a pod that has one that covers it",
+    ),
+    (
+        |part| {
+            !part.edits.default_requests.is_empty() || !part.edits.init_default_requests.is_empty()
+        },
+        "a default request gives way to a quota, a LimitRange and pod-level `resources`",
+    ),
+];
+
+fn clauses(part: &Part) -> impl Iterator<Item = &Clause> {
+    part.scope.include.iter().chain(&part.scope.exclude)
+}
+
+fn steers(edits: &Edits) -> bool {
+    !(edits.node_selector.is_empty()
+        && edits.required_nodes.is_empty()
+        && edits.preferred_nodes.is_empty())
+}
+
+/// Those that bear on these parts.
+pub fn of(parts: &[Part]) -> Vec<&'static str> {
+    let bearing = SAFEGUARDS.into_iter().filter(|(bears_on, _)| parts.iter().any(bears_on));
+    bearing.map(|(_, text)| text).collect()
+}
