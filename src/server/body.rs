@@ -15,7 +15,7 @@ const BYTES_PER_REQUEST: usize = 16 << 10;
 /// Reviews of up to the first size may fill the budget up to the second. So large ones cannot
 /// crowd out small ones, and every connection can always hold one review of the usual size.
 const TIERS: [(usize, usize); 3] =
-    [(32 << 10, 84 << 20), (1 << 20, 40 << 20), (usize::MAX, 30 << 20)];
+    [(32 << 10, 112 << 20), (1 << 20, 40 << 20), (usize::MAX, 30 << 20)];
 
 /// The bytes of all reviews in flight.
 #[derive(Default)]

@@ -9,12 +9,15 @@ use axum::Router;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use axum_server::{Address, Control, Handle, Server};
 use hyper_util::rt::TokioTimer;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::connections::Doorman;
 use super::tls::{Identity, IdentitySlot};
 
-/// Together they stay under 1,024, the usual limit on a process's open files.
-const MAX_WEBHOOK_CONNECTIONS: usize = 900;
+/// The API server opens one for each review in flight, and a burst can be a thousand.
+const MAX_WEBHOOK_CONNECTIONS: u64 = 1500;
+/// The admin port's connections, those to the API server, and the files that are reloaded.
+const OTHER_OPEN_FILES: u64 = 124;
 const MAX_ADMIN_CONNECTIONS: usize = 32;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,7 +53,7 @@ pub(super) async fn serve_webhook(
     let config = identity.server_config().map_err(io::Error::other)?;
     let acceptor = RustlsAcceptor::new(RustlsConfig::from_config(config.into()))
         .handshake_timeout(HANDSHAKE_TIMEOUT)
-        .acceptor(Doorman::new(MAX_WEBHOOK_CONNECTIONS, on_eviction));
+        .acceptor(Doorman::new(claim_connections(), on_eviction));
     let server = axum_server::from_tcp(listener)?
         .acceptor(acceptor)
         .handle(Handle::with_control(control))
@@ -62,6 +65,24 @@ pub(super) async fn serve_webhook(
             _ => tracing::warn!(%error, peer = peer.map(tracing::field::display), "Connection failed"),
         });
     with_bounds(server).serve(routes.into_make_service()).await
+}
+
+/// Raises the limit on open files from its usual 1,024, and gives the cap that fits within it.
+fn claim_connections() -> usize {
+    let wanted = MAX_WEBHOOK_CONNECTIONS + OTHER_OPEN_FILES;
+    let limit = getrlimit(Resource::Nofile);
+    let mut files = limit.current.unwrap_or(wanted);
+    let raised = limit.maximum.unwrap_or(wanted).min(wanted);
+    if raised > files
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok()
+    {
+        files = raised;
+    }
+    let connections = files.min(wanted).saturating_sub(OTHER_OPEN_FILES).max(1);
+    if connections < MAX_WEBHOOK_CONNECTIONS {
+        tracing::warn!(files, connections, "The limit on open files lowers the cap on connections");
+    }
+    usize::try_from(connections).unwrap_or(usize::MAX)
 }
 
 pub async fn serve_admin(listener: TcpListener, routes: Router) -> io::Result<()> {
@@ -76,4 +97,12 @@ fn with_bounds<A: Address, Acceptor>(mut server: Server<A, Acceptor>) -> Server<
         .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(READ_BUFFER_BYTES);
     server.first_request_timeout(FIRST_REQUEST_TIMEOUT)
+}
+
+#[test]
+fn the_usual_limit_on_open_files_is_raised_to_fit_the_cap() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(1024), ..limit }).unwrap();
+    assert_eq!(claim_connections(), 1500, "with a hard limit of {:?}", limit.maximum);
+    assert_eq!(getrlimit(Resource::Nofile).current, Some(1624));
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::support::connection::{Connection, assert_closes, connect};
@@ -137,9 +138,20 @@ fn large_bodies_in_flight_are_bounded_and_leave_room_for_small_ones() {
 }
 
 #[test]
+fn a_thousand_connections_at_once_evict_none() {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.current.max(Some(4096)), ..files })
+        .unwrap();
+    let webhook = Webhook::start(&[]);
+    let _burst: Vec<_> = (0..1000).map(|_| connect(&webhook.address)).collect();
+    assert_patches(&webhook, 1000);
+    assert_eq!(webhook.metric("jobpack_connections_evicted_total"), 0.0);
+}
+
+#[test]
 fn a_listener_that_is_full_of_idle_connections_still_takes_a_new_one() {
     let webhook = Webhook::start(&[]);
-    // The webhook's own cap is the same code, but more sockets than a test can count on.
+    // The webhook's own cap is the same code, and this one takes fewer sockets.
     let idle = |_| {
         let mut socket = connect(webhook.admin_url.trim_start_matches("http://"));
         socket.write_all(b"GET /healthz HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
