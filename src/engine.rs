@@ -152,8 +152,11 @@ pub(crate) fn decide<'a>(
     // Shadow policies start from the enforced result. They cannot pre-empt anything that way, and
     // they say the same of a pod that comes round a second time.
     let is_shadow = |policy: &Policy| policy.mode == Mode::Shadow;
-    let mut others: Vec<_> = snapshot.policies.candidates(&draft).collect();
-    if others.iter().any(|policy| is_shadow(policy) && policy.scope.matches(&draft)) {
+    if snapshot
+        .policies
+        .candidates(&draft)
+        .any(|policy| is_shadow(policy) && policy.scope.matches(&draft))
+    {
         context.enforced_keys =
             context.pass(&draft, &context.matching(&draft, is_enforcing)).decided_keys;
         let (_, mut imagined) = context.settle(&draft, |_| true);
@@ -165,8 +168,7 @@ pub(crate) fn decide<'a>(
     let looked_up = (steps.iter())
         .any(|step| step.action == Action::RightSize && matches!(step.item, Item::Request { .. }));
     if draft.namespace.labels().is_none() {
-        others.retain(|policy| policy.scope.is_undecided(&draft));
-        skip_undecided(&others, &draft, &mut steps);
+        skip_undecided(&snapshot.policies, &draft, &mut steps);
     }
 
     Decision {
@@ -179,13 +181,13 @@ pub(crate) fn decide<'a>(
 }
 
 /// Says so of each policy that might have matched, had the namespace's labels been known.
-fn skip_undecided<'a>(policies: &[&'a Policy], draft: &Draft<'_>, steps: &mut Vec<Step<'a>>) {
+fn skip_undecided<'a>(policies: &'a PolicySet, draft: &Draft<'_>, steps: &mut Vec<Step<'a>>) {
     let skipped = Some(match draft.namespace.link {
         Link::NoCluster => Reason::NoCluster,
         Link::Syncing => Reason::NotSynced,
         Link::Synced => Reason::UnknownNamespace,
     });
-    for policy in policies {
+    for policy in policies.candidates(draft).filter(|policy| policy.scope.is_undecided(draft)) {
         if !steps.iter().any(|step| step.is_of(policy)) {
             let skip = |action| Step { policy, action, item: Item::Whole, skipped };
             steps.extend(policy.actions().map(skip));

@@ -50,13 +50,14 @@ fn fits(draft: &Draft<'_>) -> bool {
 /// When another webhook's change brings a pod back, the policies of the first call stay listed.
 fn policy_names(draft: &Draft<'_>, steps: &[Step<'_>]) -> String {
     let listed = draft.annotations.get(names::POLICIES).unwrap_or_default();
-    let counts = |step: &&Step<'_>| {
-        step.is_applied() || listed.split(',').any(|name| name == step.policy.name)
-    };
-    let mut names: Vec<_> =
-        steps.iter().filter(counts).map(|step| step.policy.name.as_str()).collect();
-    names.dedup();
-    names.join(",")
+    let mut names = String::with_capacity(64);
+    for of_policy in steps.chunk_by(|a, b| a.is_of(b.policy)) {
+        let name = &of_policy[0].policy.name;
+        if of_policy.iter().any(Step::is_applied) || listed.split(',').any(|own| own == name) {
+            names.extend([if names.is_empty() { "" } else { "," }, name]);
+        }
+    }
+    names
 }
 
 /// By container and resource; `null` where there was no request. Entries from an earlier call stay.

@@ -10,6 +10,7 @@ use crate::daemon::registry::Registry;
 use crate::engine::{Reason, Step};
 use crate::policy::{Action, Mode, PolicySet};
 
+const PATCHED: [&str; 2] = ["patched", ""];
 const DURATION_BUCKETS: [f64; 12] =
     [0.000_025, 0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.05, 0.25, 1.0];
 
@@ -28,6 +29,8 @@ impl ActionSeries {
 
 pub struct ReviewMetrics {
     reviews: IntCounterVec,
+    /// The usual outcome, which is then counted without a lock or a hash.
+    patched: IntCounter,
     actions: IntCounterVec,
     /// Misses and hits.
     lookups: [IntCounter; 2],
@@ -39,7 +42,7 @@ impl ReviewMetrics {
         let reviews =
             add.counters("jobpack_reviews_total", &["outcome", "reason"], "Reviews answered.")?;
         // `increase()` misses the first event of a series that does not start at zero.
-        reviews.with_label_values(&["patched", ""]);
+        let patched = reviews.with_label_values(&PATCHED);
         for reason in Failure::LABELS {
             reviews.with_label_values(&["failed", reason]);
         }
@@ -50,6 +53,7 @@ impl ReviewMetrics {
         )?;
         Ok(Self {
             reviews,
+            patched,
             actions: add.counters(
                 "jobpack_actions_total",
                 &["policy", "action", "outcome", "reason"],
@@ -66,7 +70,10 @@ impl ReviewMetrics {
 
     /// `series` must be those of the policies that decided.
     pub fn count(&self, event: &Event<'_>, series: &ActionSeries) {
-        self.reviews.with_label_values(&event.labels()).inc();
+        match event.labels() {
+            PATCHED => self.patched.inc(),
+            labels => self.reviews.with_label_values(&labels).inc(),
+        }
         let Event::Decided { decision, .. } = event else { return };
         if let Some(has_rows) = decision.has_rows {
             self.lookups[usize::from(has_rows)].inc();
