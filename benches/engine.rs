@@ -13,7 +13,7 @@ use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<()> {
-    let table = Source::new("usage.csv", workload::table()?);
+    let table = Source::new("usage.csv", workload::table(workload::ROWS)?);
     let policies = PolicySet::parse(&[Source::new("policy.yaml", workload::POLICY)])
         .map_err(|errors| anyhow!("{errors:?}"))?;
     let snapshot = Snapshot::new(policies, UsageTable::parse(&table)?.table, "jobpack-system");

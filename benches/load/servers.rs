@@ -1,8 +1,8 @@
-//! Starts the two servers as processes on one core, and reads what they use.
+//! Starts servers as processes on one core, while the load generator keeps to another.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -12,8 +12,7 @@ use axum::body::Bytes;
 use axum::http::header;
 use jobpack::server::{Identity, serve_https};
 
-use crate::workload;
-
+use crate::endpoint::Endpoint;
 use crate::process::{Process, status_field};
 
 const DO_NOTHING: &str = "--be-do-nothing-server";
@@ -34,61 +33,78 @@ pub fn be_do_nothing_server_if_asked() -> Option<Result<()>> {
     Some(serve())
 }
 
-pub struct Bench {
-    pub certificate_pem: String,
-    folder: tempfile::TempDir,
-    server_core: String,
+pub fn allowed_cores(process: u32) -> Result<String> {
+    status_field(process, "Cpus_allowed_list")
 }
 
-impl Bench {
-    /// Writes the servers' files, and moves this process to a core of its own.
-    pub fn prepare() -> Result<Self> {
+fn move_self_to(cores: &str) -> Result<()> {
+    let moved =
+        Command::new("taskset").args(["-pc", cores, &std::process::id().to_string()]).output();
+    ensure!(moved.context("cannot run taskset")?.status.success(), "taskset failed");
+    Ok(())
+}
+
+/// While it lasts, this process keeps to the last core. Servers get the first.
+pub struct Stage {
+    certificate_pem: String,
+    folder: tempfile::TempDir,
+    all_cores: String,
+    pub server_core: String,
+}
+
+pub struct Server {
+    pub endpoint: Endpoint,
+    _process: Process,
+}
+
+impl Stage {
+    pub fn new() -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        for (name, content) in [
-            ("tls.crt", pair.cert.pem()),
-            ("tls.key", pair.signing_key.serialize_pem()),
-            ("policy.yaml", workload::POLICY.to_owned()),
-            ("usage.csv", workload::table()?),
-        ] {
-            fs::write(folder.path().join(name), content)?;
-        }
-        let cores = status_field(std::process::id(), "Cpus_allowed_list")?;
-        let [server_core, .., own_core] = cores.split([',', '-']).collect::<Vec<_>>()[..] else {
+        fs::write(folder.path().join("tls.crt"), pair.cert.pem())?;
+        fs::write(folder.path().join("tls.key"), pair.signing_key.serialize_pem())?;
+        let all_cores = allowed_cores(std::process::id())?;
+        let [server_core, .., own_core] = all_cores.split([',', '-']).collect::<Vec<_>>()[..]
+        else {
             bail!("this benchmark needs two cores");
         };
-        let pinned = Command::new("taskset")
-            .args(["-pc", own_core, &std::process::id().to_string()])
-            .output();
-        ensure!(pinned.context("cannot run taskset")?.status.success(), "taskset failed");
-        Ok(Self { certificate_pem: pair.cert.pem(), server_core: server_core.to_owned(), folder })
+        move_self_to(own_core)?;
+        let server_core = server_core.to_owned();
+        Ok(Self { certificate_pem: pair.cert.pem(), server_core, all_cores, folder })
     }
 
-    pub fn start_do_nothing(&self) -> Result<Server> {
-        self.start("do-nothing", std::env::current_exe()?, DO_NOTHING)
+    pub fn do_nothing(&self) -> Result<Server> {
+        self.start("do nothing", std::env::current_exe()?, &[DO_NOTHING])
     }
 
-    pub fn start_jobpack(&self) -> Result<Server> {
-        let args = "serve --policies policy.yaml --usage usage.csv --tls-cert tls.crt --tls-key tls.key \
-            --admin-listen 127.0.0.1:0 --listen";
-        self.start("jobpack", env!("CARGO_BIN_EXE_jobpack"), args)
+    pub fn jobpack(&self, name: &str, policies: &str, table: &str) -> Result<Server> {
+        let files = [format!("{name}.yaml"), format!("{name}.csv")];
+        for (file, text) in files.iter().zip([policies, table]) {
+            fs::write(self.folder.path().join(file), text)?;
+        }
+        let own = ["serve", "--policies", &files[0], "--usage", &files[1]];
+        let common = "--tls-cert tls.crt --tls-key tls.key --admin-listen 127.0.0.1:0 --listen";
+        let args: Vec<_> = own.into_iter().chain(common.split(' ')).collect();
+        self.start(name, env!("CARGO_BIN_EXE_jobpack"), &args)
     }
 
     /// The address to listen on follows the arguments.
-    fn start(&self, name: &str, program: impl AsRef<OsStr>, args: &str) -> Result<Server> {
+    fn start(&self, name: &str, program: impl AsRef<OsStr>, args: &[&str]) -> Result<Server> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let log = self.folder.path().join(format!("{name}.log"));
         let mut command = Command::new("taskset");
-        command
-            .args(["-c", &self.server_core])
-            .arg(program)
-            .args(args.split(' '))
-            .arg(address.to_string());
+        command.args(["-c", &self.server_core]).arg(program).args(args).arg(address.to_string());
         command.current_dir(self.folder.path()).stdin(Stdio::null()).stderr(File::create(&log)?);
-        let server = Server { address, process: Process(command.spawn()?) };
+        let process = Process(command.spawn()?);
+        let endpoint = Endpoint {
+            name: name.to_owned(),
+            url: format!("https://{address}/mutate").parse()?,
+            process: process.0.id(),
+            trusted_pem: self.certificate_pem.clone(),
+        };
         for _ in 0..200 {
             if TcpStream::connect(address).is_ok() {
-                return Ok(server);
+                return Ok(Server { endpoint, _process: process });
             }
             std::thread::sleep(Duration::from_millis(50));
         }
@@ -96,7 +112,10 @@ impl Bench {
     }
 }
 
-pub struct Server {
-    pub address: SocketAddr,
-    pub process: Process,
+impl Drop for Stage {
+    fn drop(&mut self) {
+        if let Err(error) = move_self_to(&self.all_cores) {
+            eprintln!("later parts will run on one core: {error:#}");
+        }
+    }
 }

@@ -14,10 +14,13 @@ mod it {
 #[path = "../process/mod.rs"]
 #[allow(dead_code)]
 mod process;
+#[path = "../statistics/mod.rs"]
+mod statistics;
 
 use anyhow::{Result, ensure};
 
 use self::it::support;
+use self::statistics::quantile;
 
 type Part = (&'static str, fn() -> Result<()>);
 
@@ -41,11 +44,4 @@ fn main() -> Result<()> {
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
-}
-
-/// The value that this share of the values does not exceed.
-fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
-    values.sort_by(f64::total_cmp);
-    let rank = (values.len() as f64 * share).ceil() as usize;
-    values.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }

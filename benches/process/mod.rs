@@ -9,22 +9,6 @@ use anyhow::{Context, Result};
 /// Killed when dropped.
 pub struct Process(pub Child);
 
-impl Process {
-    /// Of all its threads, in user and kernel mode.
-    pub fn cpu_time(&self) -> Result<Duration> {
-        const TICK: Duration = Duration::from_millis(10);
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;
-        let (_, after_name) = stat.rsplit_once(") ").context("unexpected /proc format")?;
-        let ticks: Result<u32, _> =
-            after_name.split(' ').skip(11).take(2).map(str::parse::<u32>).sum();
-        Ok(TICK * ticks?)
-    }
-
-    pub fn peak_resident_mib(&self) -> Result<f64> {
-        peak_resident_mib(self.0.id())
-    }
-}
-
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.0.kill();
@@ -32,8 +16,22 @@ impl Drop for Process {
     }
 }
 
+/// Of all its threads, in user and kernel mode.
+pub fn cpu_time(process: u32) -> Result<Duration> {
+    const TICK: Duration = Duration::from_millis(10);
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(") ").context("unexpected /proc format")?;
+    let ticks: Result<u32, _> = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>).sum();
+    Ok(TICK * ticks?)
+}
+
 pub fn peak_resident_mib(process: u32) -> Result<f64> {
-    Ok(status_field(process, "VmHWM")?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+    mib(process, "VmHWM")
+}
+
+/// An amount of memory in the process's status.
+pub fn mib(process: u32, name: &str) -> Result<f64> {
+    Ok(status_field(process, name)?.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }
 
 pub fn status_field(process: u32, name: &str) -> Result<String> {

@@ -6,6 +6,8 @@
 mod history;
 #[path = "../process/mod.rs"]
 mod process;
+#[path = "../statistics/mod.rs"]
+mod statistics;
 
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -93,12 +95,12 @@ impl Week {
         let (started, mut jobpack, mut resident_mib) =
             (Instant::now(), Process(command.spawn()?), 0.0);
         // A process that has ended has no memory to show, but its CPU time stays until it is reaped.
-        while let Ok(peak) = jobpack.peak_resident_mib() {
+        while let Ok(peak) = process::peak_resident_mib(jobpack.0.id()) {
             resident_mib = peak;
             std::thread::sleep(Duration::from_millis(2));
         }
         let (seconds, cpu_seconds) =
-            (started.elapsed().as_secs_f64(), jobpack.cpu_time()?.as_secs_f64());
+            (started.elapsed().as_secs_f64(), process::cpu_time(jobpack.0.id())?.as_secs_f64());
         ensure!(jobpack.0.wait()?.success(), "{}", fs::read_to_string(&log)?);
         let table = fs::read_to_string(table)?;
         let counts =
@@ -127,9 +129,7 @@ fn main() -> Result<()> {
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect::<Result<_>>()?;
     let [small, large] = [0, 1].map(|week| {
         let median = |figure: fn(Cost) -> f64| {
-            let mut figures: Vec<_> = rounds.iter().map(|round| figure(round[week])).collect();
-            figures.sort_by(f64::total_cmp);
-            figures[ROUNDS / 2]
+            statistics::quantile(rounds.iter().map(|round| figure(round[week])).collect(), 0.5)
         };
         [
             median(|cost| cost.seconds),

@@ -1,4 +1,4 @@
-//! What both benchmarks run: a real Argo pod's review, every action, and a 10,000-row table.
+//! A real Argo pod's review, a policy with every action, and a usage table.
 
 use std::fmt::Write;
 
@@ -16,10 +16,14 @@ pub fn review() -> Result<Vec<u8>> {
     Ok(review.to_string().into())
 }
 
-pub fn table() -> Result<String> {
-    let mut table =
-        String::from("namespace,workload,container,cpu,memory\ndata,etl/extract,main,1234m,1Gi\n");
-    for row in 1..ROWS {
+/// The first rows are for the workflows of the fixtures.
+pub fn table(rows: usize) -> Result<String> {
+    let known = ["etl/extract", "etl", "hourly-sync", "train", "flaky", "backup"];
+    let mut table = String::from("namespace,workload,container,cpu,memory\n");
+    for workload in known {
+        writeln!(table, "data,{workload},main,1234m,1Gi")?;
+    }
+    for row in known.len()..rows {
         writeln!(
             table,
             "team-{},pipeline-{}/step-{},main,{}m,512Mi",
