@@ -73,7 +73,8 @@ fn no_pod_that_a_namespace_would_take_is_refused_once_patched() {
     for (namespace, (kind, spec)) in namespaces.iter().zip(constraints()) {
         constrain(&cluster, namespace, kind, &spec);
     }
-    let spec = "{match: {owners: Any}, binPack: {}, rightSize: {cpu: {direction: both, max: 8}, memory: {direction: both, max: 16Gi}}}";
+    let spec = "{match: {owners: Any}, binPack: {}, rightSize: {cpu: {direction: both, max: 8}, memory: {direction: both, max: 16Gi}}, \
+        defaultRequests: {cpu: 900m, memory: 1Gi, initContainers: {cpu: 3}}}";
     let policies = cluster.scratch.write("p.yaml", policy("p", &yaml(spec)).to_string());
     let rows = "namespace,workload,container,cpu,memory\n*,w,*,20m,20Mi\n*,w,side,3,2Gi\n*,w,init,30m,3Gi\n*,w,mesh,1,30Mi\n";
     let config = ["--policies", &policies, "--usage", &cluster.scratch.write("usage.csv", rows)];
@@ -81,11 +82,14 @@ fn no_pod_that_a_namespace_would_take_is_refused_once_patched() {
 
     let opting_out = |pod: &Value, skip: &str| {
         let mut pod = pod.clone();
-        let metadata = json!({"labels": {"jobpack.dev/workload": "w"}, "annotations": {"jobpack.dev/skip": skip}});
+        let metadata = json!({"annotations": {"jobpack.dev/skip": skip}});
         json_patch::merge(&mut pod["metadata"], &metadata);
         pod
     };
-    let pods = sample(generate::placed_pod(), PODS_FOR_EACH);
+    let mut pods = sample(generate::placed_pod(), PODS_FOR_EACH);
+    for ((_, pod), workload) in pods.iter_mut().zip(["w", "w", "has-no-row"].iter().cycle()) {
+        pod["metadata"]["labels"]["jobpack.dev/workload"] = json!(workload);
+    }
     let informed = Webhook::start(&with_cluster);
     informed.wait_until_ready();
     cluster.register(&informed);
