@@ -14,6 +14,25 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
     zero.or_else(read).ok_or("write a number and a unit, such as 10s, 5m, 12h or 90d")
 }
 
+/// Go's syntax, which Karpenter reads: no zero, no days, no spaces and no spelled-out units.
+pub fn parse_go(text: &str) -> Option<Duration> {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let (mut rest, mut seconds) = (text, 0.0);
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        seconds += match (number.parse::<f64>(), unit) {
+            (Ok(hours), "h") => hours * 3600.0,
+            (Ok(minutes), "m") => minutes * 60.0,
+            (Ok(seconds), "s") => seconds,
+            _ => return None,
+        };
+        rest = tail;
+    }
+    // Go counts nanoseconds in 64 bits.
+    (seconds > 0.0 && seconds < 9e9).then(|| Duration::from_secs_f64(seconds))
+}
+
 /// A date, or a time that has no zone, is in UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     text.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok())

@@ -8,7 +8,8 @@ use std::{fs, io};
 use sha2::{Digest, Sha256};
 
 use crate::diagnostic::Diagnostic;
-use crate::policy::PolicySet;
+use crate::off_hours::Schedule;
+use crate::policy::{self, PolicySet};
 use crate::source::Source;
 use crate::usage::{LoadedTable, UsageTable};
 
@@ -26,13 +27,26 @@ pub struct Hashed<T> {
 
 /// The embedded policy, if there are no paths.
 pub fn policies(paths: &[PathBuf]) -> Result<Hashed<PolicySet>, Vec<Diagnostic>> {
+    let sources = policy_sources(paths, at_least_one_policy_file)?;
+    Ok(Hashed { value: PolicySet::parse(&sources)?, hash: hash(&sources) })
+}
+
+/// An empty file or folder has none, and is no fault.
+pub fn schedules(paths: &[PathBuf]) -> Result<Vec<Schedule>, Vec<Diagnostic>> {
+    policy::parse_schedules(&policy_sources(paths, policy_files)?)
+}
+
+fn policy_sources(
+    paths: &[PathBuf],
+    files_at: fn(&Path) -> Result<Vec<PathBuf>, Diagnostic>,
+) -> Result<Vec<Arc<Source>>, Vec<Diagnostic>> {
     let (mut sources, mut errors) = (Vec::new(), Vec::new());
     if paths.is_empty() {
         sources.push(Source::new("<embedded jobs.yaml>", DEFAULT_POLICY));
     }
     let mut seen = HashSet::new();
     for path in paths {
-        let files = policy_files(path).unwrap_or_else(|error| {
+        let files = files_at(path).unwrap_or_else(|error| {
             errors.push(error);
             Vec::new()
         });
@@ -47,10 +61,7 @@ pub fn policies(paths: &[PathBuf]) -> Result<Hashed<PolicySet>, Vec<Diagnostic>>
             }
         }
     }
-    if !errors.is_empty() {
-        return Err(errors);
-    }
-    Ok(Hashed { value: PolicySet::parse(&sources)?, hash: hash(&sources) })
+    if errors.is_empty() { Ok(sources) } else { Err(errors) }
 }
 
 pub fn usage(path: &Path) -> Result<Hashed<LoadedTable>, Diagnostic> {
@@ -64,7 +75,7 @@ fn hash(sources: &[Arc<Source>]) -> u64 {
     digest.finalize().iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
 }
 
-pub fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -74,13 +85,23 @@ pub fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut files: Vec<PathBuf> = listing
         .map_err(|error: io::Error| Diagnostic::error(format!("cannot read {name}: {error}")))?;
     files.retain(|file| is_document_file(file));
+    files.sort();
+    Ok(files)
+}
+
+pub fn at_least_one_policy_file(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    let files = policy_files(path)?;
     if files.is_empty() {
-        return Err(Diagnostic::error(format!("{name} holds no policy file")).cure(
+        return Err(Diagnostic::error(format!("{} holds no policy file", path.display())).cure(
             "a folder's `.yaml`, `.yml` and `.json` files are read, but not its subfolders",
         ));
     }
-    files.sort();
     Ok(files)
+}
+
+/// Those that can be listed now, to see whether any has changed.
+pub fn all_policy_files(paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    paths.iter().flat_map(|path| policy_files(path).unwrap_or_default())
 }
 
 /// Hidden files are editors' leftovers, or the kubelet's own in a mounted ConfigMap.

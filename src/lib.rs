@@ -42,6 +42,7 @@ mod inputs;
 mod kyverno;
 mod manifest;
 mod names;
+mod off_hours;
 // Public for the benchmarks alone, and free to change.
 #[doc(hidden)]
 pub mod pace;

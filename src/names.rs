@@ -16,11 +16,19 @@ pub const RELEASED: &str = "jobpack.dev/released";
 pub const PLACEHOLDER: &str = "jobpack.dev/placeholder";
 /// On the controller's Lease, says why no more pods should be gated.
 pub const PAUSED: &str = "jobpack.dev/paused";
+/// On a NodePool, records which of its limits is ours, and since when.
+pub const ASLEEP: &str = "jobpack.dev/asleep";
+/// The label of a node that jobpack has cordoned.
+pub const CORDONED: &str = "jobpack.dev/cordoned";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
+/// The name under which the API server records the fields that jobpack wrote.
+pub const FIELD_MANAGER: &str = "jobpack";
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// The label of a pool's NodeClaims and nodes.
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 /// The taints that the API server makes every pod tolerate for a while.
 pub const NODE_TROUBLE: [&str; 2] =
     ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];

@@ -6,6 +6,7 @@
 mod action;
 mod bin_pack;
 mod compile;
+mod documents;
 mod format;
 mod index;
 pub(crate) mod lenient;
@@ -13,30 +14,30 @@ pub(crate) mod lint;
 mod scope;
 mod spot;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use self::action::{Action, ActionSet};
 pub(crate) use self::bin_pack::{BinPack, Cap};
-pub(crate) use self::compile::{is_positive_go_duration, reserved_for};
+pub(crate) use self::compile::reserved_for;
+use self::documents::Documents;
+pub(crate) use self::format::off_hours::document_of;
 pub(crate) use self::format::{Direction, Mode, SpotMode, SpotProvider};
 use self::index::Index;
 pub(crate) use self::scope::{Candidate, Mismatch, Scope};
 pub(crate) use self::spot::Spot;
 use crate::diagnostic::Diagnostic;
+use crate::off_hours::Schedule;
 use crate::pace::Settings;
 use crate::pod::{NodeTerm, Pairs, Preference, Toleration};
 use crate::quantity::{Quantity, Resource};
 use crate::source::{Site, Source};
-use crate::yaml;
 
-const MAX_POLICIES: usize = 1000;
-
-/// Valid policies, in the order in which they apply.
+/// Valid policies, in the order in which they apply, and the off-hours schedules beside them.
 #[derive(Debug)]
 pub struct PolicySet {
     policies: Vec<Policy>,
     index: Index,
+    schedules: Vec<Schedule>,
 }
 
 #[derive(Debug)]
@@ -125,41 +126,25 @@ impl PolicySet {
     /// With all the faults found, if there is any: half a set of policies could do harm that the
     /// whole would not.
     pub fn parse(sources: &[Arc<Source>]) -> Result<Self, Vec<Diagnostic>> {
-        let (mut policies, mut errors) = (Vec::new(), Vec::new());
-        for source in sources {
-            let documents =
-                yaml::read_strict(source, format::cure_for_key).unwrap_or_else(|error| {
-                    errors.push(error);
-                    Vec::new()
-                });
-            for document in &documents {
-                let policy = compile::policy(source, document, &mut errors);
-                if policies.len() == MAX_POLICIES {
-                    let error = Diagnostic::error("this policy is over the limit of 1,000 in all")
-                        .cure("merge policies that differ only in `match`, which takes a list");
-                    return Err(vec![error.at(policy.site)]);
-                }
-                policies.push(policy);
-            }
-        }
-        errors.extend(duplicate_names(&policies));
-        if errors.is_empty() && policies.is_empty() {
+        let Documents { mut policies, schedules } = Documents::read(sources)?;
+        if policies.is_empty() && schedules.is_empty() {
             let names: Vec<_> = sources.iter().map(|source| source.name.as_str()).collect();
             let error = Diagnostic::error(format!("there is no policy in {}", names.join(", ")));
-            errors.push(error.cure("a policy starts with `apiVersion: jobpack.dev/v1`"));
-        }
-        if !errors.is_empty() {
-            return Err(errors);
+            return Err(vec![error.cure("a policy starts with `apiVersion: jobpack.dev/v1`")]);
         }
         policies.sort_by(|a, b| b.priority.cmp(&a.priority).then_with(|| a.name.cmp(&b.name)));
         for (rank, policy) in policies.iter_mut().enumerate() {
             policy.rank = rank;
         }
-        Ok(Self { index: Index::new(&policies), policies })
+        Ok(Self { index: Index::new(&policies), policies, schedules })
     }
 
     pub(crate) fn all(&self) -> &[Policy] {
         &self.policies
+    }
+
+    pub(crate) fn schedules(&self) -> &[Schedule] {
+        &self.schedules
     }
 
     /// In order, the policies that may be for this pod. No other is.
@@ -178,24 +163,24 @@ impl PolicySet {
     }
 }
 
-fn duplicate_names(policies: &[Policy]) -> Vec<Diagnostic> {
-    let mut first_sites = HashMap::new();
-    let mut errors = Vec::new();
-    for Policy { name, site, .. } in policies {
-        if let Some(first) = first_sites.get(name) {
-            let error = Diagnostic::error(format!("the name `{name}` is taken at {first}"));
-            errors.push(error.at(site.clone()).cure("give each policy a name of its own"));
-        }
-        first_sites.entry(name).or_insert(site);
-    }
-    errors
+/// Unlike [`PolicySet::parse`], takes sources that hold nothing: to drop the last schedule is an edit
+/// like any other.
+pub(crate) fn parse_schedules(sources: &[Arc<Source>]) -> Result<Vec<Schedule>, Vec<Diagnostic>> {
+    Ok(Documents::read(sources)?.schedules)
 }
 
-/// The JSON Schema of a policy document, for editors.
+/// The JSON Schema of a policy or a schedule, for editors.
 pub(crate) fn json_schema() -> schemars::Schema {
     // Draft 7 is the newest that the YAML language server fully supports.
-    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-    generator.into_root_schema_for::<format::Document>()
+    let mut generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    schemars::json_schema!({
+        "$schema": generator.settings().meta_schema,
+        "title": "jobpack Policy or OffHours",
+        "if": {"properties": {"kind": {"const": format::off_hours::KIND}}, "required": ["kind"]},
+        "then": generator.subschema_for::<format::off_hours::Document>(),
+        "else": generator.subschema_for::<format::Document>(),
+        "definitions": generator.take_definitions(true),
+    })
 }
 
 /// Test policies from their `spec` alone, named `p0`, `p1` and so on.

@@ -1,6 +1,7 @@
 //! All use of the YAML library, whose API moves often.
 
 mod locate;
+mod part;
 
 use std::borrow::Cow;
 use std::ops::{Deref, Range};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_saphyr::{Error, Location, Options, Spanned};
 
 pub use self::locate::Locator;
+pub use self::part::Part;
 use crate::diagnostic::Diagnostic;
 use crate::names::choose;
 use crate::source::Source;
@@ -79,13 +81,16 @@ pub fn read_strict<T: DeserializeOwned>(
     source: &Arc<Source>,
     key_cure: KeyCure,
 ) -> Result<Vec<T>, Diagnostic> {
-    let options = serde_saphyr::options! {
+    read(source, &source.text, strict_options(), key_cure)
+}
+
+fn strict_options() -> Options {
+    serde_saphyr::options! {
         strict_booleans: true,
         with_snippet: false,
         // The file's size is the limit that users are told of; these only have to exceed it.
         budget: serde_saphyr::budget! { max_documents: 1 << 20, max_nodes: 1 << 20, max_events: 1 << 22 },
-    };
-    read(source, options, key_cure)
+    }
 }
 
 /// Reads Kubernetes manifests by the YAML 1.1 rules that kubectl follows.
@@ -102,15 +107,16 @@ pub fn read_manifests<T: DeserializeOwned>(source: &Arc<Source>) -> Result<Vec<T
             enforce_alias_anchor_ratio: false,
         },
     };
-    read(source, options, |_, _| None)
+    read(source, &source.text, options, |_, _| None)
 }
 
 fn read<T: DeserializeOwned>(
     source: &Arc<Source>,
+    text: &str,
     options: Options,
     key_cure: KeyCure,
 ) -> Result<Vec<T>, Diagnostic> {
-    serde_saphyr::from_str_multiple_with_options(&source.text, options).map_err(|error| {
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
         let span = error.location().map_or(0..0, |at| byte_range(&at));
         diagnose(error.original_error(), key_cure).at(source.site(span))
     })

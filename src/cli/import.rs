@@ -31,7 +31,8 @@ impl Command {
         config::claim_stdin(files.iter());
         let (mut manifests, mut findings) = (Vec::new(), Vec::new());
         for path in &files {
-            let listed = inputs::policy_files(path).map_err(|error| findings.push(error));
+            let listed =
+                inputs::at_least_one_policy_file(path).map_err(|error| findings.push(error));
             for file in listed.unwrap_or_default() {
                 match manifest::read_file(&file) {
                     Ok(mut read) => manifests.append(&mut read),

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::edits::{Edits, Entries};
 use super::part::Part;
 use super::scope::Clause;
-use crate::policy::{BinPack, Mode, Spot, SpotMode, SpotProvider, is_positive_go_duration};
-use crate::{names, yaml};
+use crate::policy::{BinPack, Mode, Spot, SpotMode, SpotProvider};
+use crate::{duration, names, yaml};
 
 /// Fields in the order in which the manual has them, and without those that are null.
 struct Fields<'a>(&'a [(&'a str, Value)]);
@@ -137,7 +137,10 @@ fn take_protect(annotations: &mut Entries) -> Option<Value> {
             "clusterAutoscaler",
             take(names::SAFE_TO_EVICT, "false", |value| value == "on-completion"),
         ),
-        ("karpenter", take(names::DO_NOT_DISRUPT, "true", is_positive_go_duration)),
+        (
+            "karpenter",
+            take(names::DO_NOT_DISRUPT, "true", |text| duration::parse_go(text).is_some()),
+        ),
     ];
     let are_all = |switch: bool| settings.iter().all(|(_, setting)| *setting == switch);
     (!are_all(false)).then(|| if are_all(true) { json!({}) } else { object(settings.clone()) })

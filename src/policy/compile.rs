@@ -1,9 +1,10 @@
-//! Checks a policy document and turns it into a [`Policy`].
+//! Checks a document and turns it into a [`Policy`] or a [`Schedule`].
 //!
 //! Every check reports its fault and carries on with a stand-in, so that one run lists all the
 //! faults. A policy with a fault is thrown away by the caller.
 
 mod keys;
+mod off_hours;
 mod pacing;
 mod placement;
 mod protection;
@@ -14,22 +15,32 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use self::keys::reserved_for;
-pub use self::protection::is_positive_go_duration;
-use super::format::{Document, Metadata, Spec};
+use super::format::{self, Document, Metadata, Spec};
 use super::lenient::{AllOrSome, items};
 use super::lint::Lint;
 use super::{Action, ActionSet, Policy};
 use crate::diagnostic::Diagnostic;
 use crate::names;
+use crate::off_hours::Schedule;
 use crate::source::Source;
 use crate::yaml::At;
 
 pub fn policy(source: &Arc<Source>, document: &Document, errors: &mut Vec<Diagnostic>) -> Policy {
     let mut compiler = Compiler { source, errors: Vec::new() };
     let policy = compiler.policy(&document.metadata, &document.spec);
-    compiler.errors.sort_by_key(Diagnostic::offset);
     errors.append(&mut compiler.errors);
     policy
+}
+
+pub fn schedule(
+    source: &Arc<Source>,
+    document: &format::off_hours::Document,
+    errors: &mut Vec<Diagnostic>,
+) -> Schedule {
+    let mut compiler = Compiler { source, errors: Vec::new() };
+    let schedule = compiler.schedule(document);
+    errors.append(&mut compiler.errors);
+    schedule
 }
 
 struct Compiler<'a> {

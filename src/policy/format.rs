@@ -1,5 +1,7 @@
 //! The policy file as people write it. The doc comments become the JSON Schema's descriptions.
 
+pub mod off_hours;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +11,7 @@ use crate::yaml::At;
 /// Says what jobpack does to which pods.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-#[schemars(title = "jobpack Policy")]
+#[schemars(rename = "Policy")]
 pub struct Document {
     #[serde(rename = "apiVersion")]
     _api_version: ApiVersion,
@@ -33,7 +35,7 @@ enum Kind {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Metadata {
-    /// Unique among all policies. It appears in metrics and on the pods that the policy changes.
+    /// Unique within its kind. It appears in metrics, and on the pods that a policy changes.
     pub name: At<String>,
     /// For your own tools.
     #[serde(default, rename = "labels")]

@@ -1,7 +1,10 @@
 //! Warnings about policies that are valid but unwise.
 
+use jiff::Timestamp;
+
 use super::{Action, Mode, Policy, PolicySet, Sizing, SpotMode};
 use crate::diagnostic::Diagnostic;
+use crate::off_hours::{Schedule, State};
 use crate::quantity::Resource;
 use crate::usage::{AmountsByNamespace, UsageTable};
 
@@ -58,7 +61,20 @@ pub fn warnings(policies: &PolicySet, usage: &UsageTable) -> Vec<Diagnostic> {
             }),
         );
     }
+    found.extend(policies.schedules().iter().filter_map(without_transitions));
     found
+}
+
+fn without_transitions(Schedule { name, calendar, site, .. }: &Schedule) -> Option<Diagnostic> {
+    // Windows repeat, so any time will do.
+    let time = Timestamp::constant(1_700_000_000, 0);
+    let is_stuck = !calendar.windows.is_empty() && calendar.next_transition(time).is_none();
+    let (never, cure) = match calendar.state(time) {
+        State::Awake => ("sleeps", "give `sleep` and `wake` different times"),
+        State::Asleep => ("wakes", "leave a time at which no window is open"),
+    };
+    let warning = Diagnostic::warning(format!("schedule `{name}` never {never}"));
+    is_stuck.then(|| warning.at(site.clone()).cure(cure))
 }
 
 fn warning(policy: &Policy, problem: &str) -> Diagnostic {

@@ -55,9 +55,7 @@ impl Files {
 
     fn stamp(&self) -> Stamp {
         match self {
-            Self::Policies(paths) => Stamp::of(
-                paths.iter().flat_map(|path| inputs::policy_files(path).unwrap_or_default()),
-            ),
+            Self::Policies(paths) => Stamp::of(inputs::all_policy_files(paths)),
             Self::Usage(path) => Stamp::of([path.clone()]),
             Self::Certificate(paths) => Stamp::of(paths.clone()),
         }

@@ -1,6 +1,7 @@
 //! `protect`, as the annotations that the autoscalers read.
 
 use super::Compiler;
+use crate::duration;
 use crate::names::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
 use crate::pod::Pairs;
 use crate::policy::format::Protect;
@@ -18,7 +19,7 @@ impl Compiler<'_> {
         let do_not_disrupt = self.switch(
             protect.karpenter.as_ref(),
             "true",
-            is_positive_go_duration,
+            |text| duration::parse_go(text).is_some(),
             "write `true`, `false`, or a duration in `h`, `m` and `s`, such as `36h` or `1h30m`",
         );
         let annotations = [(SAFE_TO_EVICT, safe_to_evict), (DO_NOT_DISRUPT, do_not_disrupt)];
@@ -44,23 +45,4 @@ impl Compiler<'_> {
         }
         Some(setting.0.clone())
     }
-}
-
-/// Go's syntax, which Karpenter reads: no days, no spaces and no spelled-out units.
-pub fn is_positive_go_duration(text: &str) -> bool {
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut seconds) = (text, 0.0);
-    while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        seconds += match (number.parse::<f64>(), unit) {
-            (Ok(hours), "h") => hours * 3600.0,
-            (Ok(minutes), "m") => minutes * 60.0,
-            (Ok(seconds), "s") => seconds,
-            _ => return false,
-        };
-        rest = tail;
-    }
-    // Go counts nanoseconds in 64 bits.
-    seconds > 0.0 && seconds < 9e9
 }

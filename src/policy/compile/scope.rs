@@ -66,8 +66,8 @@ impl Compiler<'_> {
             owners: clause.owners.as_ref().and_then(|owners| self.owners(owners)),
             namespaces: (clause.namespaces.as_ref())
                 .map(|globs| globs.items().map(|glob| self.glob(&glob)).collect()),
-            selector: self.selector(clause.selector.as_ref()),
-            namespace_selector: self.selector(clause.namespace_selector.as_ref()),
+            selector: self.selector(clause.selector.as_ref(), "pod"),
+            namespace_selector: self.selector(clause.namespace_selector.as_ref(), "pod"),
             toleration_keys: (clause.toleration_keys.as_ref())
                 .map(|keys| keys.items().map(|key| self.toleration_key(key)).collect()),
         }
@@ -110,7 +110,11 @@ impl Compiler<'_> {
         Glob::new(glob)
     }
 
-    fn selector(&mut self, selector: Option<&At<Selector>>) -> Vec<Requirement<'static>> {
+    pub(super) fn selector(
+        &mut self,
+        selector: Option<&At<Selector>>,
+        of: &str,
+    ) -> Vec<Requirement<'static>> {
         let Some(selector) = selector else { return Vec::new() };
         let faults_before = self.errors.len();
         let labels = self.labels(&selector.match_labels);
@@ -129,7 +133,7 @@ impl Compiler<'_> {
         }
         if self.errors.len() == faults_before && !satisfiable(&requirements) {
             let cure = "all conditions of a selector must hold; for either-or, write two clauses";
-            self.refuse(&selector.span, "no pod can meet this selector", cure);
+            self.refuse(&selector.span, format!("no {of} can meet this selector"), cure);
         }
         requirements
     }

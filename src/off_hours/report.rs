@@ -1,0 +1,140 @@
+//! How a pool stands, for the listing, the Events and the metrics.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Duty, Fate, Fleet, Member, Step};
+
+/// Keeps a message short enough for an Event and for a terminal.
+const MOST_NAMED: usize = 3;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// `None` for a pool that no schedule has any more.
+    pub schedule: Option<String>,
+    pub node_pool: String,
+    pub state: PoolState,
+    pub refusal: Option<String>,
+    pub on_demand: bool,
+    pub next_transition: Option<Timestamp>,
+    pub force_at: Option<Timestamp>,
+    pub node_claims: Vec<Member>,
+    /// Why it should be as it should, such as "staging is asleep until Mon 2026-12-28 07:00 CET".
+    #[serde(skip)]
+    pub cause: String,
+    /// `None` if the pool does not exist.
+    #[serde(skip)]
+    pub uid: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "&str")]
+pub enum PoolState {
+    Awake,
+    /// It should sleep, but is not yet blocked or still has NodeClaims.
+    Draining,
+    Asleep,
+    /// It should be awake, but still has our block or our cordons.
+    Waking,
+    Refused,
+}
+
+impl PoolState {
+    pub const ALL: [Self; 5] =
+        [Self::Awake, Self::Draining, Self::Asleep, Self::Waking, Self::Refused];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Awake => "awake",
+            Self::Draining => "draining",
+            Self::Asleep => "asleep",
+            Self::Waking => "waking",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+impl From<PoolState> for &str {
+    fn from(state: PoolState) -> Self {
+        state.label()
+    }
+}
+
+impl Duty<'_> {
+    /// The fleet is `None` if it was not read.
+    pub fn report(&self, fleet: Option<&Fleet>, now: Timestamp) -> Report {
+        let is_empty = fleet.is_some_and(|fleet| fleet.claims.is_empty());
+        let has_steps = |fleet| !self.node_steps(fleet, now).is_empty();
+        let state = match self.pool_step(now) {
+            None if self.is_to_sleep() && is_empty => PoolState::Asleep,
+            _ if self.is_to_sleep() => PoolState::Draining,
+            Some(Step::Unblock(_)) => PoolState::Waking,
+            _ if fleet.map_or(self.has_our_cordons, has_steps) => PoolState::Waking,
+            _ if self.refusal.is_some() => PoolState::Refused,
+            _ => PoolState::Awake,
+        };
+        let phase = self.rule.filter(|_| self.refusal.is_none()).map(|(_, phase)| phase);
+        Report {
+            schedule: self.schedule_name().map(str::to_owned),
+            node_pool: self.name.clone(),
+            state,
+            refusal: self.refusal.clone(),
+            on_demand: phase.is_some_and(|phase| phase.is_on_demand),
+            next_transition: phase.and_then(|phase| phase.until),
+            force_at: self.force_at(now),
+            node_claims: fleet.map(|fleet| self.members(fleet, now)).unwrap_or_default(),
+            cause: self.cause(),
+            uid: self.pool.map(|pool| pool.uid.clone()),
+        }
+    }
+
+    fn cause(&self) -> String {
+        match (&self.refusal, self.rule) {
+            (Some(why), _) => why.clone(),
+            (None, Some((schedule, phase))) => phase.show(schedule),
+            (None, None) => "no schedule keeps it asleep".into(),
+        }
+    }
+}
+
+impl Report {
+    /// The pool's name, or the schedule's if that has no pool.
+    pub fn title(&self) -> &str {
+        self.schedule.as_deref().filter(|_| self.node_pool.is_empty()).unwrap_or(&self.node_pool)
+    }
+
+    pub fn with_fate(&self, fate: Fate) -> impl Iterator<Item = &Member> {
+        self.node_claims.iter().filter(move |member| member.fate == fate)
+    }
+
+    /// Such as "node a is held by team/x, team/y". `None` if no node is.
+    pub fn waiting(&self) -> Option<String> {
+        let held: Vec<_> = self.with_fate(Fate::Held).map(ToString::to_string).collect();
+        (!held.is_empty()).then(|| first_few(&held, "; "))
+    }
+}
+
+impl std::fmt::Display for Member {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.node {
+            Some(node) => write!(f, "node {node}")?,
+            None => write!(f, "NodeClaim {}, which has no node,", self.node_claim)?,
+        }
+        let protected = first_few(&self.protected, ", ");
+        match (self.fate, self.protected.is_empty()) {
+            (Fate::Stays, _) => f.write_str(" stays"),
+            (Fate::Held, _) => write!(f, " is held by {protected}"),
+            (Fate::Due, true) => f.write_str(" is to go"),
+            (Fate::Due, false) => write!(f, " is to go by force, in spite of {protected}"),
+            (Fate::Terminating, true) => f.write_str(" is being removed by Karpenter"),
+            (Fate::Terminating, false) => write!(f, " is being removed, but still has {protected}"),
+        }
+    }
+}
+
+fn first_few(items: &[String], separator: &str) -> String {
+    let (named, others) = items.split_at(items.len().min(MOST_NAMED));
+    let more = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
+    named.join(separator) + &more.unwrap_or_default()
+}

@@ -1,0 +1,112 @@
+use serde_json::json;
+
+use super::pools::after_round;
+use super::{FRIDAY_NIGHT, FRIDAY_NOON, WEEKNIGHTS, at, pool_object, schedule, survey_of, yaml};
+use crate::off_hours::{Claim, Fleet, Node, Pod};
+
+const PROTECTED: &str = "metadata: {annotations: {karpenter.sh/do-not-disrupt: 'true'}}";
+const CORDONED: &str =
+    "{metadata: {labels: {jobpack.dev/cordoned: off-hours}}, spec: {unschedulable: true}}";
+const DELETED: &str = "metadata: {deletionTimestamp: '2027-01-08T19:00:00Z'}";
+
+fn merged(base: &str, fields: &[&str]) -> String {
+    let mut object = yaml(base);
+    fields.iter().for_each(|fields| json_patch::merge(&mut object, &yaml(fields)));
+    object.to_string()
+}
+
+fn pod(fields: &[&str]) -> Pod {
+    let job = "{metadata: {namespace: team, name: job}, spec: {restartPolicy: Never}, status: {startTime: '2027-01-08T18:00:00Z'}}";
+    Pod::read(&merged(job, fields)).unwrap()
+}
+
+/// One claim with its node and a pod.
+fn fleet(claim: &str, node: &str, its_pod: &str) -> Fleet {
+    let claim = merged("{metadata: {name: c}, status: {providerID: i-1}}", &[claim]);
+    let node = merged("{metadata: {name: a}, spec: {providerID: i-1}}", &[node]);
+    Fleet {
+        claims: vec![Claim::read(&claim).unwrap()],
+        nodes: vec![Node::read(&node).unwrap()],
+        pods: [("a".into(), vec![pod(&[its_pod])])].into(),
+    }
+}
+
+/// For a pool that was blocked on Friday at 20:00.
+fn steps(drain: &str, fleet: &Fleet, time: &str) -> String {
+    let survey = survey_of(&after_round(&pool_object("{}"), FRIDAY_NIGHT));
+    let schedules = [schedule(&format!("{WEEKNIGHTS}, {drain}"))];
+    let steps = survey.duties(&schedules, at(time))[0].node_steps(fleet, at(time));
+    Vec::from_iter(steps.iter().map(ToString::to_string)).join(", ")
+}
+
+#[test]
+fn a_node_is_cordoned_before_it_is_judged_and_only_force_ends_what_is_protected() {
+    let (before, after) = ("2027-01-08T21:59+01", "2027-01-08T22:00+01");
+    let pinned = merged(CORDONED, &[PROTECTED]);
+    for (drain, fleet, time, expected) in [
+        ("", fleet("{}", "{}", "{}"), after, "cordon node a"),
+        ("", fleet("{}", CORDONED, "{}"), after, "delete NodeClaim c"),
+        ("", fleet("status: {providerID: null}", "{}", PROTECTED), after, "delete NodeClaim c"),
+        ("", fleet("{}", CORDONED, PROTECTED), after, ""),
+        ("", fleet("{}", &pinned, "{}"), after, ""),
+        ("", fleet(DELETED, CORDONED, PROTECTED), after, ""),
+        ("forceAfter: 2h", fleet("{}", CORDONED, PROTECTED), before, ""),
+        ("forceAfter: 2h", fleet("{}", CORDONED, PROTECTED), after, "delete NodeClaim c"),
+        ("drain: force", fleet("{}", &pinned, PROTECTED), FRIDAY_NIGHT, "delete NodeClaim c"),
+        (
+            "drain: force",
+            fleet(DELETED, CORDONED, PROTECTED),
+            before,
+            "evict the protected pod team/job",
+        ),
+        ("drain: force", fleet(DELETED, CORDONED, "{}"), before, ""),
+    ] {
+        assert_eq!(steps(drain, &fleet, time), expected, "{drain} at {time}: {fleet:?}");
+    }
+}
+
+#[test]
+fn nothing_goes_before_the_pool_is_blocked() {
+    let (survey, now) = (survey_of(&pool_object("{}")), at(FRIDAY_NIGHT));
+    let schedules = [schedule(WEEKNIGHTS)];
+    assert!(
+        survey.duties(&schedules, now)[0].node_steps(&fleet("{}", CORDONED, "{}"), now).is_empty()
+    );
+}
+
+#[test]
+fn waking_lifts_only_our_own_cordon_and_only_from_a_node_that_stays() {
+    for (fleet, expected) in [
+        (fleet("{}", CORDONED, PROTECTED), "uncordon node a"),
+        (fleet("{}", "spec: {unschedulable: true}", PROTECTED), ""),
+        (fleet(DELETED, CORDONED, PROTECTED), ""),
+    ] {
+        assert_eq!(steps("drain: force", &fleet, FRIDAY_NOON), expected);
+    }
+}
+
+#[test]
+fn a_pod_is_protected_by_either_autoscalers_annotation() {
+    let note = |key: &str, value| json!({"metadata": {"annotations": {key: value}}}).to_string();
+    let karpenter = |value| note("karpenter.sh/do-not-disrupt", value);
+    let autoscaler = |value| note("cluster-autoscaler.kubernetes.io/safe-to-evict", value);
+    let (server, daemon) =
+        ("spec: {restartPolicy: Always}", "metadata: {ownerReferences: [{kind: DaemonSet}]}");
+    let cases: [(&[&str], bool); 12] = [
+        (&[], false),
+        (&[&karpenter("false")], false),
+        (&[&karpenter("61m")], true),
+        (&[&karpenter("1h")], false),
+        (&[&autoscaler("false")], true),
+        (&[&autoscaler("on-completion")], true),
+        (&[&autoscaler("true")], false),
+        (&[&autoscaler("false"), server], false),
+        (&[PROTECTED, server], true),
+        (&[PROTECTED, DELETED], false),
+        (&[PROTECTED, daemon], true),
+        (&[PROTECTED, daemon, "spec: {tolerations: [{operator: Exists}]}"], false),
+    ];
+    for (fields, expected) in cases {
+        assert_eq!(pod(fields).is_protected(at(FRIDAY_NIGHT)), expected, "{fields:?}");
+    }
+}
