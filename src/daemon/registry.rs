@@ -71,6 +71,12 @@ impl Registry {
         self.any(IntGaugeVec::new(Opts::new(name, help), labels)?)
     }
 
+    /// The webhook and the controller both have it, and one alert covers both.
+    pub fn last_load_successful(&self) -> Result<IntGaugeVec> {
+        let help = "Whether the files as they are now are in use.";
+        self.gauges("jobpack_last_load_successful", &["source"], help)
+    }
+
     pub fn histogram(&self, name: &str, buckets: &[f64], help: &str) -> Result<Histogram> {
         self.any(Histogram::with_opts(HistogramOpts::new(name, help).buckets(buckets.to_vec()))?)
     }

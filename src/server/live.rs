@@ -112,6 +112,7 @@ impl Live {
     fn measure(&self) {
         let (serving, state) = (self.serving(), &self.metrics.state);
         state.policies.set(as_gauge(serving.snapshot.policies.all().len()));
+        state.schedules.set(as_gauge(serving.snapshot.policies.schedules().len()));
         state.pace_wanted.set(serving.snapshot.policies.pacing().is_some().into());
         state.config_hash.set(serving.config_hash());
     }

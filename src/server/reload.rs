@@ -1,25 +1,15 @@
 //! Loads policies, the usage table and certificates anew when their files change.
-//!
-//! It polls, because the kubelet updates a mounted folder by swapping a symlink above the files,
-//! which a watch on the files never sees.
 
-mod stamp;
-
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use self::stamp::Stamp;
 use super::live::Serving;
 use super::{Identity, Live};
+use crate::daemon::edits::{self, Edits, Load, POLL_INTERVAL};
+use crate::daemon::stamp::Stamp;
 use crate::inputs::{self, Hashed};
 use crate::policy::PolicySet;
 use crate::usage::LoadedTable;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// A read can fail for reasons that are not in the file.
-const RETRY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Files that are loaded together or not at all.
 #[derive(Debug)]
@@ -38,10 +28,7 @@ enum Loaded {
 
 pub struct Watched {
     files: Files,
-    /// How the files looked when they were last read, and at the last poll.
-    read: Stamp,
-    polled: Stamp,
-    failed_at: Option<Instant>,
+    edits: Edits,
 }
 
 impl Files {
@@ -61,8 +48,8 @@ impl Files {
         }
     }
 
-    fn load(&self) -> Result<Loaded, Vec<String>> {
-        let load = || match self {
+    fn load(&self) -> Load<Loaded> {
+        match self {
             Self::Policies(paths) => inputs::policies(paths)
                 .map(Loaded::Policies)
                 .map_err(|errors| errors.iter().map(ToString::to_string).collect()),
@@ -74,13 +61,11 @@ impl Files {
                 Ok(identity) => Ok(Loaded::Certificate(identity)),
                 Err(error) => Err(vec![format!("{error:#}")]),
             },
-        };
-        // An edit reaches every replica, so no edit may be able to end one.
-        catch_unwind(AssertUnwindSafe(load)).unwrap_or_else(|_| Err(vec!["internal error".into()]))
+        }
     }
 }
 
-fn load_usage(path: &Path) -> Result<Hashed<LoadedTable>, Vec<String>> {
+fn load_usage(path: &Path) -> Load<Hashed<LoadedTable>> {
     let mut loaded = inputs::usage(path).map_err(|error| vec![error.to_string()])?;
     let LoadedTable { table, diagnostics, rejected_rows, updated } = &mut loaded.value;
     if *rejected_rows > 0 && table.row_count() == 0 {
@@ -103,38 +88,26 @@ impl Loaded {
 impl Watched {
     /// Call this before the files are first read, so that no edit falls between the two.
     pub fn new(files: Files) -> Self {
-        let stamp = files.stamp();
-        Self { files, read: stamp.clone(), polled: stamp, failed_at: None }
+        Self { edits: Edits::since(files.stamp()), files }
     }
 
     /// Packing and protection do not depend on the table, so they go on without it.
     pub fn load_table(path: PathBuf, live: &Live) -> Self {
         let mut watched = Self::new(Files::Usage(path));
-        match watched.files.load() {
+        match edits::guarded(|| watched.files.load()) {
             Ok(loaded) => loaded.put_to_use(live),
             Err(errors) => {
                 errors.iter().for_each(|error| tracing::error!(error, "Serving without sizing"));
-                watched.failed_at = Some(Instant::now());
+                watched.edits.note_failure();
             }
         }
         watched
     }
 
     fn poll(&mut self, live: &Live) {
-        let stamp = self.files.stamp();
-        // Files are left until they have stopped changing, so that half an edit is never used.
-        let is_at_rest = std::mem::replace(&mut self.polled, stamp.clone()) == stamp;
-        let is_due =
-            stamp != self.read || self.failed_at.is_some_and(|at| at.elapsed() > RETRY_INTERVAL);
-        if !is_at_rest || !is_due {
-            return;
-        }
-        let loaded = self.files.load();
-        if self.files.stamp() != stamp {
-            return;
-        }
-        let source = self.files.name();
-        (self.read, self.failed_at) = (stamp, loaded.is_err().then(Instant::now));
+        let files = &self.files;
+        let Some(loaded) = self.edits.poll(|| files.stamp(), || files.load()) else { return };
+        let source = files.name();
         match loaded {
             Ok(loaded) => {
                 loaded.put_to_use(live);
@@ -147,16 +120,16 @@ impl Watched {
                 errors.iter().for_each(|error| tracing::error!(source, error, "Reload failed"));
             }
         }
-        live.metrics.state.note_reload(source, self.failed_at.is_none());
+        live.metrics.state.note_reload(source, self.edits.are_in_use());
     }
 }
 
 /// Ends only if a poll panics.
 pub fn keep_current(mut all: Vec<Watched>, live: Arc<Live>) -> impl Future<Output = ()> {
     for watched in &all {
-        live.metrics.state.note_first_load(watched.files.name(), watched.failed_at.is_none());
+        live.metrics.state.note_first_load(watched.files.name(), watched.edits.are_in_use());
     }
-    all.retain(|watched| watched.read.can_be_read_again());
+    all.retain(|watched| watched.edits.can_come());
     let (alive, ended) = tokio::sync::oneshot::channel::<()>();
     // A thread of its own: a large table takes seconds, and a hung volume must not delay the exit.
     std::thread::spawn(move || {

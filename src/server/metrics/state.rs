@@ -9,6 +9,7 @@ const NO_LABELS: &[&str] = &[];
 pub struct StateMetrics {
     pub ready: IntGauge,
     pub policies: IntGauge,
+    pub schedules: IntGauge,
     pub usage_rows: IntGauge,
     pub usage_rejected_rows: IntGauge,
     pub usage_updated: Moment,
@@ -40,6 +41,7 @@ impl StateMetrics {
         Ok(Self {
             ready: add.gauge("jobpack_ready", "Whether /readyz says ok.")?,
             policies: add.gauge("jobpack_policies", "Policies in use.")?,
+            schedules: add.gauge("jobpack_off_hours_schedules", "Schedules among the policies.")?,
             usage_rows: add.gauge("jobpack_usage_rows", "Rows of the usage table in use.")?,
             usage_rejected_rows: add
                 .gauge("jobpack_usage_rejected_rows", "Bad or conflicting rows left out.")?,
@@ -62,11 +64,7 @@ impl StateMetrics {
                 &["source", "outcome"],
                 "Attempts to load files that changed.",
             )?,
-            last_load_successful: add.gauges(
-                "jobpack_last_load_successful",
-                &["source"],
-                "Whether the files as they are now are in use.",
-            )?,
+            last_load_successful: add.last_load_successful()?,
             pace_wanted: add
                 .gauge("jobpack_pace_wanted", "Whether an enforcing policy has `pace`.")?,
             controller_live: add
