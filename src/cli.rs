@@ -6,6 +6,7 @@ mod controller;
 mod daemon;
 mod facts;
 mod import;
+mod off_hours;
 mod preview;
 mod release;
 mod render;
@@ -40,7 +41,7 @@ enum Command {
     /// Show what would change in the pods of some manifests, and why
     #[command(after_help = "Example:\n  kubectl get cronjob nightly -o yaml | jobpack preview -")]
     Preview(preview::Args),
-    /// Validate the policies and the usage table, and warn of what is unwise
+    /// Validate the policies and the usage table, warn of what is unwise, and show when pools sleep
     #[command(
         after_help = "Example:\n  jobpack check --policies policies --usage usage.csv --strict"
     )]
@@ -54,13 +55,24 @@ enum Command {
     /// Write policies from another tool's
     #[command(subcommand)]
     Import(import::Command),
-    /// Release paced pods, node by node
+    /// Release paced pods node by node, and keep the off-hours schedules
     #[command(after_help = "Example:\n  jobpack controller --context staging")]
     Controller(controller::Args),
     /// Remove jobpack's scheduling gate from pods, with or without a controller
     #[command(after_help = "Example:\n  jobpack release --all --context production")]
     Release(release::Args),
-    /// Print the JSON Schema of a policy, for editors
+    /// Put a schedule's NodePools to sleep until its next transition
+    #[command(
+        after_help = "Example:\n  jobpack sleep staging --for 2h --dry-run --context staging"
+    )]
+    Sleep(off_hours::hold::Sleep),
+    /// Wake a schedule's NodePools until its next transition
+    #[command(after_help = "Example:\n  jobpack wake staging --for 2h --context staging")]
+    Wake(off_hours::hold::Wake),
+    /// List the NodePools that have a schedule, and what keeps them from sleeping
+    #[command(after_help = "Example:\n  jobpack status --context staging")]
+    Status(off_hours::status::Args),
+    /// Print the JSON Schema of policies and schedules, for editors
     #[command(after_help = "Example:\n  jobpack schema > policy.schema.json")]
     Schema,
 }
@@ -83,6 +95,9 @@ pub fn run() -> ExitCode {
         Command::Import(command) => command.run(),
         Command::Controller(args) => args.run(),
         Command::Release(args) => args.run(),
+        Command::Sleep(args) => args.run(),
+        Command::Wake(args) => args.run(),
+        Command::Status(args) => args.run(),
         Command::Schema => print_schema(),
     };
     match verdict {

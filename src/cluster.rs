@@ -1,8 +1,12 @@
 //! Talking to the API server.
 
+pub mod events;
 pub mod facts;
 pub mod gated;
 pub mod lease;
+pub mod ledger;
+pub mod pools;
+pub mod round;
 pub mod sweep;
 pub mod watch;
 
@@ -14,8 +18,8 @@ use kube::api::{PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-/// The name under which the API server records the fields that jobpack wrote.
-pub const FIELD_MANAGER: &str = "jobpack";
+use crate::names::FIELD_MANAGER;
+
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between attempts at a call or a watch that failed. Short, because pods are patched on stale
 /// facts meanwhile, and a few replicas are no load.
@@ -31,7 +35,7 @@ pub fn patch_params() -> PatchParams {
 }
 
 /// Where to find a cluster and the credentials for it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Address {
     /// The one that this process is a pod of.
     Own,
@@ -49,6 +53,18 @@ impl Address {
 
     /// Makes no call yet.
     pub async fn client(self) -> anyhow::Result<Client> {
+        connect(self.config().await?)
+    }
+
+    /// For evictions. A disruption budget refuses one with 429, which [`Self::client`] would take
+    /// for overload, and try again until the call timed out.
+    pub async fn client_without_retries(self) -> anyhow::Result<Client> {
+        let mut config = self.config().await?;
+        config.default_retry = false;
+        connect(config)
+    }
+
+    async fn config(self) -> anyhow::Result<Config> {
         let mut config = match self {
             Self::Own => Config::incluster().context("cannot read the pod's service account")?,
             Self::Kubeconfig { file, context } => {
@@ -67,8 +83,12 @@ impl Address {
         config.connect_timeout = Some(CALL_TIMEOUT);
         // Longer than any watch stays silent. Without it, a list could hang for ever.
         config.read_timeout = Some(Duration::from_secs(320));
-        Client::try_from(config).context("cannot set up a client for the cluster")
+        Ok(config)
     }
+}
+
+fn connect(config: Config) -> anyhow::Result<Client> {
+    Client::try_from(config).context("cannot set up a client for the cluster")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,6 +97,8 @@ pub enum CallError {
     TimedOut,
     #[error("{}", describe(.0))]
     Failed(kube::Error),
+    #[error("the {kind} {name} is not in a form that jobpack knows")]
+    Unreadable { kind: &'static str, name: String },
 }
 
 impl CallError {
@@ -88,6 +110,15 @@ impl CallError {
     /// Whether the object has changed or gone since it was read.
     pub fn is_outdated(&self) -> bool {
         matches!(self.status(), Some(404 | 409))
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status() == Some(404)
+    }
+
+    /// Whether the API server or a disruption budget asks to try later.
+    pub fn is_put_off(&self) -> bool {
+        self.status() == Some(429)
     }
 
     pub fn is_forbidden(&self) -> bool {

@@ -9,8 +9,8 @@
 //! ```
 //!
 //! Only `cli`, `server`, `controller`, `daemon`, `cluster`, `certs::keeper`, `history`, `store`,
-//! `inputs` and `source` do I/O. The rest is pure, so `serve`, `preview`, the tests and the benchmarks
-//! all get their answers from the same code.
+//! `inputs`, `source` and `clock` do I/O. The rest is pure, so `serve`, `preview`, the tests and the
+//! benchmarks all get their answers from the same code.
 //!
 //! ```
 //! use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};
@@ -28,6 +28,7 @@
 pub mod admission;
 mod certs;
 pub mod cli;
+mod clock;
 mod cluster;
 mod controller;
 mod daemon;

@@ -20,7 +20,8 @@ use tokio::time::{sleep, timeout};
 
 use super::x509::Certificate;
 use super::{Registration, Settings, Stored, plan};
-use crate::cluster::{CallError, FIELD_MANAGER, RETRY_PAUSE, call, patch_params, post_params};
+use crate::cluster::{CallError, RETRY_PAUSE, call, patch_params, post_params};
+use crate::names::FIELD_MANAGER;
 
 const WAITING_PAUSE: Duration = Duration::from_millis(500);
 /// Limits the damage if something keeps undoing a write.

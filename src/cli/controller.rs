@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-use super::{Verdict, config, daemon, tell};
-use crate::controller::{Controller, Health, Metrics};
+use super::{Verdict, config, daemon, single_threaded_runtime, tell};
+use crate::clock::Clock;
+use crate::cluster::Address;
+use crate::cluster::ledger::Ledger;
+use crate::controller::{Controller, Health, Metrics, OffHours, ScheduleFiles};
 use crate::duration;
+use crate::off_hours::Schedule;
 use crate::pace::{Settings, State};
 
-/// For the writes and the Lease. The plan has the main thread.
+/// For the writes, the Lease and off-hours. The plan has the main thread.
 const MAX_THREADS: usize = 1;
 
 #[derive(Debug, clap::Args)]
@@ -23,6 +27,11 @@ pub struct Args {
         default_value = "jobpack-placeholder"
     )]
     placeholder_image: String,
+    /// Between looks at the pools that have an off-hours schedule
+    #[arg(long, value_name = "DURATION", env = "JOBPACK_OFF_HOURS_INTERVAL", default_value = "5s", value_parser = interval)]
+    off_hours_interval: Duration,
+    #[command(flatten)]
+    clock: Clock,
     #[command(flatten)]
     daemon: daemon::Args,
     #[command(flatten)]
@@ -34,25 +43,52 @@ fn start_timeout(text: &str) -> Result<Duration, &'static str> {
     Some(duration::parse(text)?).filter(|timeout| timeout.as_secs() >= 2).ok_or("give 2s or more")
 }
 
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    Some(duration::parse(text)?).filter(|pause| !pause.is_zero()).ok_or("give more than 0")
+}
+
 impl Args {
     pub fn run(self) -> anyhow::Result<Verdict> {
         self.config.claim_stdin(&[]);
-        match self.config.policies() {
-            Ok(policies) => {
-                let fallback = policies.pacing().unwrap_or_default();
-                daemon::run(MAX_THREADS, self.control(fallback)).map(|()| Verdict::Fine)
-            }
+        let mut files = ScheduleFiles::new(&self.config.policies);
+        let (fallback, schedules) = match self.config.policies() {
+            Ok(policies) => (policies.pacing(), policies.schedules().to_vec()),
             Err(errors) => {
                 errors.iter().for_each(tell);
-                Ok(Verdict::Findings)
+                let Some(schedules) = self.last_schedules() else { return Ok(Verdict::Findings) };
+                files.edits.note_failure();
+                (None, schedules)
             }
-        }
+        };
+        let control = self.control(fallback.unwrap_or_default(), files, schedules);
+        daemon::run(MAX_THREADS, control).map(|()| Verdict::Fine)
     }
 
-    async fn control(self, fallback: Settings) -> anyhow::Result<()> {
-        let Self { start_timeout, placeholder_image, daemon, config } = self;
-        let client = config.cluster.required("controller").client().await?;
+    /// Those that a controller last published. A faulty edit must not leave pools asleep for want of
+    /// a controller that can start.
+    fn last_schedules(&self) -> Option<Vec<Schedule>> {
+        let cluster = &self.config.cluster;
+        let ledger = single_threaded_runtime().ok()?.block_on(async {
+            let client = cluster.named().or_else(Address::own)?.client().await.ok()?;
+            Ledger::new(&client, &cluster.namespace).read().await.ok()
+        });
+        ledger?.schedules()?.ok().filter(|schedules| !schedules.is_empty())
+    }
+
+    async fn control(
+        self,
+        fallback: Settings,
+        files: ScheduleFiles,
+        schedules: Vec<Schedule>,
+    ) -> anyhow::Result<()> {
+        let Self { start_timeout, placeholder_image, off_hours_interval, clock, daemon, config } =
+            self;
+        let address = config.cluster.required("controller");
+        let client = address.clone().client().await?;
         let log = daemon.start_log();
+        if !files.edits.are_in_use() {
+            tracing::error!("The policies are invalid, so the last valid schedules go on");
+        }
         let admin = daemon.listen()?;
         let (admin_listen, version) = (admin.local_addr()?, env!("CARGO_PKG_VERSION"));
         let controller = Controller {
@@ -61,6 +97,13 @@ impl Args {
             namespace: config.cluster.namespace,
             placeholder_image,
             state: State::new(fallback, start_timeout),
+            off_hours: OffHours {
+                client: address.client_without_retries().await?,
+                interval: off_hours_interval,
+                files,
+                schedules,
+                clock,
+            },
             health: Health::new(Metrics::new(log.dropped.clone())?).into(),
         };
         controller.run(|| tracing::info!(%admin_listen, version, "Serving")).await

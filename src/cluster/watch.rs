@@ -19,6 +19,8 @@ const PAGE: u32 = 500;
 
 /// Gives what to keep of an object's JSON, if anything.
 pub type Reader<T> = fn(&str) -> serde_json::Result<Option<T>>;
+/// For objects of which none may be left out.
+pub type StrictReader<T> = fn(&str) -> serde_json::Result<T>;
 
 /// An object of the kind `K` as JSON, with only the metadata that identifies it.
 #[derive(Clone, Debug)]
@@ -93,6 +95,11 @@ impl<K: k8s_openapi::Resource> Raw<K> {
         });
         read.ok()?
     }
+
+    pub fn read_strictly<T>(&self, reader: StrictReader<T>) -> Result<T, CallError> {
+        let name = || self.metadata.name.clone().unwrap_or_default();
+        reader(self.json.get()).map_err(|_| CallError::Unreadable { kind: K::KIND, name: name() })
+    }
 }
 
 pub trait Kind: k8s_openapi::Resource + Clone + std::fmt::Debug + Send + 'static {}
@@ -104,12 +111,30 @@ pub async fn list<K: Kind, T>(
     fields: &str,
     reader: Reader<T>,
 ) -> Result<Vec<(Uid, T)>, CallError> {
-    let api = Api::<Raw<K>>::all(client.clone());
-    let mut params = ListParams::default().fields(fields).limit(PAGE);
-    let mut kept = Vec::new();
+    let keep = |item: &Raw<K>| Ok(item.read(reader).map(|read| (item.uid(), read)));
+    page_through(&Api::all(client.clone()), ListParams::default().fields(fields), keep).await
+}
+
+/// Fails rather than leave out an object that cannot be read.
+pub async fn list_strictly<K: Kind, T>(
+    api: &Api<Raw<K>>,
+    params: ListParams,
+    reader: StrictReader<T>,
+) -> Result<Vec<T>, CallError> {
+    page_through(api, params, |item| item.read_strictly(reader).map(Some)).await
+}
+
+async fn page_through<K: Kind, T>(
+    api: &Api<Raw<K>>,
+    params: ListParams,
+    keep: impl Fn(&Raw<K>) -> Result<Option<T>, CallError>,
+) -> Result<Vec<T>, CallError> {
+    let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
     loop {
         let page = call(api.list(&params)).await?;
-        kept.extend(page.items.iter().filter_map(|item| Some((item.uid(), item.read(reader)?))));
+        for item in &page.items {
+            kept.extend(keep(item)?);
+        }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(kept);

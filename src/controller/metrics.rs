@@ -1,11 +1,14 @@
 //! The controller's metrics. A replica that stands by reports zeros, so that replicas can be summed.
 
+mod off_hours;
+
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use prometheus::{Histogram, IntCounterVec, IntGauge, IntGaugeVec};
 use tracing_appender::non_blocking::ErrorCounter;
 
+use self::off_hours::OffHoursMetrics;
 use crate::daemon::registry::{Registry, as_gauge};
 use crate::pace::{Census, Nomination, Order, Plan, Release};
 
@@ -20,6 +23,7 @@ pub struct Metrics {
     pub(super) paused: IntGauge,
     pub(super) slowed: IntGauge,
     pub(super) plan_duration: Histogram,
+    pub(super) off_hours: OffHoursMetrics,
     waiting: IntGaugeVec,
     longest_wait: IntGauge,
     wait: Histogram,
@@ -68,6 +72,7 @@ impl Metrics {
             )?,
             placeholders: add
                 .gauge("jobpack_pace_placeholders", "Nodes asked for through placeholder pods.")?,
+            off_hours: OffHoursMetrics::new(&add)?,
             registry: add,
         };
         // A series that appears at 1 shows no increase.

@@ -9,7 +9,8 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use crate::cluster::{FIELD_MANAGER, call, post_params};
+use crate::cluster::{call, post_params};
+use crate::names::FIELD_MANAGER;
 
 /// The API server's limit on all of a ConfigMap's values together.
 const MAX_BYTES: usize = 1 << 20;

@@ -111,6 +111,11 @@ fn a_wrong_call_exits_with_two() {
         &["controller", "--kubeconfig", "any", "--start-timeout", "1s"],
         &["release", "--all"],
         &["release", "--kubeconfig", "any"],
+        &["sleep", "staging"],
+        &["wake", "--kubeconfig", "any"],
+        &["wake", "staging", "--all", "--kubeconfig", "any"],
+        &["sleep", "staging", "--dry-run", "--wait", "--kubeconfig", "any"],
+        &["check", "--at", "tomorrow"],
     ] {
         assert_eq!(jobpack(args, "").code, Some(2), "{args:?}");
     }
@@ -131,7 +136,7 @@ fn the_schema_accepts_what_loads_and_refuses_common_faults() {
         |document: &Value| schemas.validate(document, schema).map_err(|error| format!("{error:#}"));
 
     let mut files = [files_in("policies", "yaml"), files_in("policies/examples", "yaml")].concat();
-    files.push(in_repository("tests/fixtures/every-action.yaml"));
+    files.extend(["tests/fixtures/every-action.yaml", "docs/examples/off-hours.yaml"].map(in_repository));
     let generated =
         generate::sample(generate::config(), 50).into_iter().flat_map(|config| config.specs);
     for document in files
@@ -150,4 +155,17 @@ fn the_schema_accepts_what_loads_and_refuses_common_faults() {
     ] {
         assert!(validate(&policy("a", &yaml(spec))).is_err(), "{spec}");
     }
+    let mut schedule = yaml_documents(&in_repository("docs/examples/off-hours.yaml")).remove(0);
+    schedule["spec"]["drain"] = json!("kill");
+    assert!(validate(&schedule).is_err());
+}
+
+#[test]
+fn the_next_transitions_of_a_schedule_are_printed_in_its_own_zone() {
+    let files = ["--policies=policies/jobs.yaml", "--policies=docs/examples/off-hours.yaml"];
+    let run = jobpack(&[&["check", "--strict", "--at=2027-03-26"], &files[..]].concat(), "");
+    let expected = "staging is asleep until Fri 2027-03-26 07:00 CET\n  wake   Fri 2027-03-26 07:00 CET\n  \
+        sleep  Fri 2027-03-26 19:00 CET\n  wake   Mon 2027-03-29 07:00 CEST\n";
+    assert!(run.text().starts_with(expected), "{}", run.stdout);
+    assert_eq!(run.stderr, "1 policy and 1 schedule valid, 0 warnings\n");
 }

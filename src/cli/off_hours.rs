@@ -1,0 +1,122 @@
+//! What `jobpack sleep`, `wake` and `status` share.
+
+pub mod hold;
+mod listing;
+mod settle;
+pub mod status;
+
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client};
+
+use super::{config, tell};
+use crate::clock::Clock;
+use crate::cluster::call;
+use crate::cluster::lease::{self, Sighting};
+use crate::cluster::pools::Pools;
+use crate::cluster::round::{Outcome, Round};
+use crate::diagnostic::Diagnostic;
+use crate::off_hours::{Schedule, Selection};
+use crate::{inputs, names};
+
+/// Who keeps the schedules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Controller {
+    /// None has published any.
+    Missing,
+    Away,
+    Live,
+}
+
+/// A cluster's schedules, as a command finds them.
+struct Scene {
+    client: Client,
+    pools: Pools,
+    clock: Clock,
+    /// Those of `--policies`, or else the controller's.
+    schedules: Vec<Schedule>,
+    published: Vec<Schedule>,
+    controller: Controller,
+    /// The schedules that have a hold. `None` if there is no ConfigMap.
+    with_holds: Option<Vec<String>>,
+}
+
+impl Scene {
+    async fn open(command: &str, config: &config::Args, clock: Clock) -> anyhow::Result<Self> {
+        config.claim_stdin(&[]);
+        let address = config.cluster.required(command);
+        let own = (!config.policies.is_empty()).then(|| inputs::schedules(&config.policies));
+        let own = own.transpose().map_err(|errors| {
+            errors.iter().for_each(tell);
+            anyhow::anyhow!("the policies are invalid")
+        })?;
+        let (client, namespace) =
+            (address.client_without_retries().await?, &config.cluster.namespace);
+        let pools = Pools::new(&client, namespace);
+        let ledger = pools.ledger.read().await?;
+        // `wake --all` must work whatever the ConfigMap holds.
+        let published = ledger.schedules().map(|read| {
+            read.unwrap_or_else(|errors| {
+                errors.into_iter().for_each(|error| tell(&error.into_warning()));
+                Vec::new()
+            })
+        });
+        let controller = match published {
+            None => Controller::Missing,
+            Some(_) if has_leader(&client, namespace).await? => Controller::Live,
+            Some(_) => Controller::Away,
+        };
+        let published = published.unwrap_or_default();
+        let schedules = own.unwrap_or_else(|| published.clone());
+        let with_holds = ledger.exists().then(|| ledger.holds.into_keys().collect());
+        Ok(Self { client, pools, clock, schedules, published, controller, with_holds })
+    }
+
+    fn schedule(&self, name: &str) -> anyhow::Result<&Schedule> {
+        if let Some(schedule) = self.schedules.iter().find(|schedule| schedule.name == name) {
+            return Ok(schedule);
+        }
+        let names_pool = |schedule: &&Schedule| matches!(&schedule.pools, Selection::Named(pools) if pools.iter().any(|pool| pool == name));
+        let known: Vec<_> = self.schedules.iter().map(|schedule| schedule.name.as_str()).collect();
+        let cure = match self.schedules.iter().find(names_pool) {
+            Some(schedule) => format!("that is a NodePool of the schedule `{}`", schedule.name),
+            None if known.is_empty() => NO_SCHEDULES.into(),
+            None => names::choose(name, &known),
+        };
+        bail!("there is no schedule `{name}`; {cure}")
+    }
+
+    fn round<'a>(&'a self, only: Option<&'a str>) -> anyhow::Result<Round<'a>> {
+        Ok(Round { pools: &self.pools, schedules: &self.schedules, only, now: self.clock.now()? })
+    }
+
+    fn warn_unless_live(&self, consequence: &str) {
+        let cure = match self.controller {
+            Controller::Live => return,
+            Controller::Away => "look at the controller's pods",
+            Controller::Missing => "set offHours.enabled in the chart, or check --namespace",
+        };
+        let problem = format!("no controller keeps the schedules, so {consequence}");
+        tell(&Diagnostic::warning(problem).cure(cure));
+    }
+}
+
+const NO_SCHEDULES: &str = "add an OffHours document to the policies and set offHours.enabled in the \
+    chart, or check --namespace";
+
+async fn has_leader(client: &Client, namespace: &str) -> anyhow::Result<bool> {
+    let lease =
+        call(Api::<Lease>::namespaced(client.clone(), namespace).get_opt(lease::NAME)).await;
+    let (lease, now) = (lease.context("cannot read the controller's Lease")?, Instant::now());
+    let sighting = lease.map(|lease| Sighting::first(lease, now, SystemTime::now()));
+    Ok(sighting.is_some_and(|sighting| sighting.holder(now).is_some()))
+}
+
+fn failures(outcomes: &[Outcome]) -> Vec<Diagnostic> {
+    let of_pools = outcomes.iter().flat_map(|Outcome { report, work }| {
+        work.failures.iter().map(|failure| format!("{}: {failure}", report.node_pool))
+    });
+    of_pools.map(Diagnostic::error).collect()
+}

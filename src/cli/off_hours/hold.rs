@@ -1,0 +1,190 @@
+//! `jobpack sleep` and `jobpack wake`.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+
+use super::settle::Goal;
+use super::{Controller, Scene, failures};
+use crate::cli::{Verdict, config, say, single_threaded_runtime, tell};
+use crate::clock::Clock;
+use crate::cluster::round::Outcome;
+use crate::diagnostic::Diagnostic;
+use crate::duration;
+use crate::off_hours::{Fate, Hold, Phase, Report, Schedule, State, Survey};
+use crate::policy::document_of;
+
+#[derive(Debug, clap::Args)]
+pub struct Sleep {
+    /// The name of an OffHours schedule
+    name: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Wake {
+    /// The name of an OffHours schedule
+    #[arg(required_unless_present = "all")]
+    name: Option<String>,
+    /// Every schedule, and every pool that jobpack has blocked, with or without a controller
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+struct Options {
+    /// Hold for this long, and not until the next scheduled transition; 0 goes back to the schedule
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
+    lasting: Option<Duration>,
+    /// Say what would happen, and write nothing
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
+    /// Return only when the pools are empty, or can launch again
+    #[arg(long)]
+    wait: bool,
+    /// Stop waiting after this long, and exit with 1; the hold stays [default: never]
+    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    clock: Clock,
+    #[command(flatten)]
+    config: config::Args,
+}
+
+impl Sleep {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        single_threaded_runtime()?.block_on(self.options.hold(State::Asleep, Some(&self.name)))
+    }
+}
+
+impl Wake {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        single_threaded_runtime()?.block_on(self.options.hold(State::Awake, self.name.as_deref()))
+    }
+}
+
+impl Options {
+    async fn hold(&self, state: State, name: Option<&str>) -> anyhow::Result<Verdict> {
+        let mut scene = Scene::open(state.verb(), &self.config, self.clock.clone()).await?;
+        let since = scene.clock.now()?;
+        let until = self.lasting.map(|lasting| since.checked_add(lasting)).transpose();
+        let hold = Hold { state, since, until: until.context("--for is too long")? };
+        let held = match name {
+            Some(name) => vec![scene.schedule(name)?.clone()],
+            None => scene.published.clone(),
+        };
+        let is_over = self.lasting.is_some_and(|lasting| lasting.is_zero());
+        if name.is_none() && !is_over {
+            // Then every pool counts as dropped.
+            scene.schedules.clear();
+        }
+        let is_to_sleep = state == State::Asleep && !is_over;
+        if self.dry_run {
+            return rehearse(&scene, &held, name, hold).await;
+        }
+        if scene.controller == Controller::Live {
+            held.iter().try_for_each(|schedule| ensure_published(&scene, schedule))?;
+        }
+        let mut refusals = Vec::new();
+        if is_to_sleep {
+            refusals = refusals_under(&scene, &held, hold).await?;
+        }
+
+        // With no ConfigMap there is no hold to replace, and no controller to undo a wake.
+        let is_stored = is_to_sleep || scene.with_holds.is_some();
+        for schedule in &held {
+            if is_stored {
+                scene.pools.ledger.hold(&schedule.name, hold).await?;
+            }
+            say(format_args!(
+                "{}.",
+                Phase::of(&schedule.calendar, Some(hold), since).show(schedule)
+            ));
+        }
+        // A controller that comes later may know these schedules, and must not find them held asleep.
+        for other in scene.with_holds.iter().flatten().filter(|_| name.is_none()) {
+            if held.iter().all(|schedule| schedule.name != *other) {
+                scene.pools.ledger.hold(other, hold).await?;
+            }
+        }
+        if is_to_sleep {
+            scene.warn_unless_live("only `jobpack wake` or a controller will end this sleep");
+        }
+        if !is_over {
+            let unstored = name.filter(|_| !is_stored).map(|name| (name.to_owned(), Some(hold)));
+            let Self { wait, timeout, .. } = *self;
+            let goal =
+                Goal { state, only: name, unstored: unstored.into_iter().collect(), wait, timeout };
+            goal.reach(&scene).await?;
+        }
+        Ok(if refusals.is_empty() { Verdict::Fine } else { Verdict::Findings })
+    }
+}
+
+/// The controller would go by its own schedule, and the two would undo each other's writes.
+fn ensure_published(scene: &Scene, schedule: &Schedule) -> anyhow::Result<()> {
+    ensure!(
+        scene.published.iter().any(|published| document_of(published) == document_of(schedule)),
+        "the controller does not have `{}` as --policies does; deploy your files, or leave out \
+         --policies to use the controller's",
+        schedule.name
+    );
+    Ok(())
+}
+
+async fn survey_under(scene: &Scene, held: &[Schedule], hold: Hold) -> anyhow::Result<Survey> {
+    let (mut survey, _) = scene.pools.survey(!scene.schedules.is_empty()).await?;
+    survey.holds.extend(held.iter().map(|schedule| (schedule.name.clone(), Some(hold))));
+    Ok(survey)
+}
+
+/// Tells them, and fails if no pool is left: a hold would lie in wait until the cause was mended.
+async fn refusals_under(
+    scene: &Scene,
+    held: &[Schedule],
+    hold: Hold,
+) -> anyhow::Result<Vec<Diagnostic>> {
+    let survey = survey_under(scene, held, hold).await?;
+    let mut duties = survey.duties(&scene.schedules, hold.since);
+    duties.retain(|duty| held.iter().any(|schedule| duty.schedule_name() == Some(&schedule.name)));
+    let reports = duties.iter().map(|duty| duty.report(None, hold.since));
+    let refusals: Vec<_> = reports.filter_map(|report| refusal(&report)).collect();
+    refusals.iter().for_each(tell);
+    ensure!(refusals.len() < duties.len(), "no pool can sleep, so nothing was changed");
+    Ok(refusals)
+}
+
+fn refusal(report: &Report) -> Option<Diagnostic> {
+    let why = report.refusal.as_ref()?;
+    Some(Diagnostic::error(format!("{} will not sleep: {why}", report.title())))
+}
+
+async fn rehearse(
+    scene: &Scene,
+    held: &[Schedule],
+    name: Option<&str>,
+    hold: Hold,
+) -> anyhow::Result<Verdict> {
+    let outcomes = scene.round(name)?.look(&survey_under(scene, held, hold).await?).await;
+    for schedule in held {
+        let phase = Phase::of(&schedule.calendar, Some(hold), hold.since);
+        writeln!(io::stdout(), "{} (dry run)", phase.show(schedule))?;
+    }
+    for Outcome { report, work } in &outcomes {
+        let steps = work.left.iter().map(|step| format!("would {step}"));
+        let members = report.node_claims.iter().filter(|member| member.fate != Fate::Stays);
+        for line in steps.chain(members.map(ToString::to_string)) {
+            writeln!(io::stdout(), "  {}: {line}", report.node_pool)?;
+        }
+    }
+    let mut findings = failures(&outcomes);
+    if hold.state == State::Asleep {
+        findings.extend(outcomes.iter().filter_map(|outcome| refusal(&outcome.report)));
+    }
+    findings.iter().for_each(tell);
+    Ok(if findings.is_empty() { Verdict::Fine } else { Verdict::Findings })
+}

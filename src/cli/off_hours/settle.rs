@@ -1,0 +1,113 @@
+//! Carries out a hold, or follows the controller as it does.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{bail, ensure};
+
+use super::{Controller, Scene, failures};
+use crate::cli::{count, say, tell};
+use crate::cluster::events::Recorder;
+use crate::cluster::round::{Outcome, Work};
+use crate::off_hours::{Holds, PoolState, Report, State};
+
+/// Also lets the scheduler see a cordon before the node's pods are read again.
+const PAUSE: Duration = Duration::from_secs(1);
+/// Without --wait, for objects that others write to at the same moment.
+const MOST_ROUNDS: usize = 10;
+
+pub struct Goal<'a> {
+    pub state: State,
+    pub only: Option<&'a str>,
+    /// A hold that is stored is read anew in each round, so that a later one ends this command.
+    pub unstored: Holds,
+    pub wait: bool,
+    pub timeout: Option<Duration>,
+}
+
+impl Goal<'_> {
+    pub async fn reach(&self, scene: &Scene) -> anyhow::Result<()> {
+        let has_controller = scene.controller == Controller::Live;
+        // Whoever wakes a pool wants it at once. A sleep is the controller's, if there is one.
+        let mut acts = self.state == State::Awake || !has_controller;
+        let (started, mut recorder) = (Instant::now(), Recorder::new(&scene.client));
+        let mut told = HashSet::new();
+        for round in 1.. {
+            let outcomes = match self.round(scene, acts).await {
+                // A wait can take hours, and outlast an upgrade of the control plane.
+                Err(error) if self.wait && round > 1 && !self.is_late(started) => {
+                    say(format_args!("Trying again: {error:#}"));
+                    tokio::time::sleep(PAUSE).await;
+                    continue;
+                }
+                outcomes => outcomes?,
+            };
+            let works = || outcomes.iter().map(|outcome| &outcome.work);
+            if works().any(|work| !work.taken.is_empty()) {
+                recorder.record(&outcomes).await;
+            }
+            let mut faults = works().flat_map(|work| &work.failures);
+            if acts && has_controller && faults.clone().any(|fault| fault.error.is_forbidden()) {
+                say("This account may not do it itself, so the controller will.");
+                acts = false;
+            } else if faults.any(|fault| fault.error.is_refusal() || !self.wait) {
+                failures(&outcomes).iter().for_each(tell);
+                bail!("not every pool could {}", self.state.verb());
+            }
+            let is_busy = |work: &Work| !work.taken.is_empty() || !work.left.is_empty();
+            let is_busy = acts && works().any(is_busy);
+            let reports: Vec<_> = outcomes.iter().map(|outcome| &outcome.report).collect();
+            let is_reached = self.is_reached(&reports)?;
+            if is_reached || self.wait || !is_busy {
+                let news = reports.iter().filter_map(|report| progress(report));
+                news.filter(|line| told.insert(line.clone())).for_each(say);
+            }
+            if is_reached || !self.wait && !is_busy {
+                break;
+            }
+            ensure!(self.wait || round < MOST_ROUNDS, "the pools keep changing; try --wait");
+            ensure!(
+                !self.is_late(started),
+                "gave up waiting; the hold stays, and `jobpack status` follows it"
+            );
+            tokio::time::sleep(PAUSE).await;
+        }
+        Ok(())
+    }
+
+    async fn round(&self, scene: &Scene, acts: bool) -> anyhow::Result<Vec<Outcome>> {
+        let (mut survey, _) = scene.pools.survey(!scene.schedules.is_empty()).await?;
+        survey.holds.extend(self.unstored.clone());
+        let round = scene.round(self.only)?;
+        Ok(if acts { round.act(&survey, &|| true).await } else { round.look(&survey).await })
+    }
+
+    fn is_late(&self, started: Instant) -> bool {
+        self.timeout.is_some_and(|timeout| started.elapsed() > timeout)
+    }
+
+    fn is_reached(&self, reports: &[&Report]) -> anyhow::Result<bool> {
+        let (under_way, reached) = match self.state {
+            State::Awake => (PoolState::Waking, PoolState::Awake),
+            State::Asleep => (PoolState::Draining, PoolState::Asleep),
+        };
+        for report in reports.iter().filter(|report| report.refusal.is_none()) {
+            let is_on_course = [under_way, reached].contains(&report.state);
+            ensure!(is_on_course, "the hold has ended or was replaced: {}", report.cause);
+        }
+        Ok(reports.iter().all(|report| report.state != under_way))
+    }
+}
+
+fn progress(report: &Report) -> Option<String> {
+    let state = match report.state {
+        PoolState::Refused => return None,
+        PoolState::Draining => {
+            let left = count(report.node_claims.len(), "node", "nodes");
+            let held = report.waiting().map(|held| format!("; {held}")).unwrap_or_default();
+            format!("draining, with {left} left{held}")
+        }
+        state => state.label().into(),
+    };
+    Some(format!("{}: {state}", report.node_pool))
+}

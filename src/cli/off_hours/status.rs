@@ -1,0 +1,59 @@
+//! `jobpack status`.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::{Controller, NO_SCHEDULES, Scene, failures, listing};
+use crate::cli::{Verdict, config, say, single_threaded_runtime, tell};
+use crate::clock::Clock;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// One schedule [default: all]
+    name: Option<String>,
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    clock: Clock,
+    #[command(flatten)]
+    config: config::Args,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// A line for each pool, and what keeps it from sleeping
+    Table,
+    /// Every NodeClaim, with all its protected pods
+    Json,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        single_threaded_runtime()?.block_on(self.list())
+    }
+
+    async fn list(self) -> anyhow::Result<Verdict> {
+        let scene = Scene::open("status", &self.config, self.clock).await?;
+        let only = self.name.as_deref();
+        only.map(|name| scene.schedule(name)).transpose()?;
+        let (survey, _) = scene.pools.survey(!scene.schedules.is_empty()).await?;
+        let outcomes = scene.round(only)?.look(&survey).await;
+        let reports: Vec<_> = outcomes.iter().map(|outcome| &outcome.report).collect();
+        if self.output == Format::Json {
+            let is_live = scene.controller == Controller::Live;
+            writeln!(io::stdout(), "{:#}", json!({"controllerLive": is_live, "items": reports}))?;
+        } else if reports.is_empty() {
+            say(format_args!("There is no schedule; {NO_SCHEDULES}."));
+        } else {
+            write!(anstream::stdout(), "{}", listing::render(&reports, &scene.schedules)?)?;
+        }
+        if !reports.is_empty() {
+            scene.warn_unless_live("no pool will sleep or wake by itself");
+        }
+        let failures = failures(&outcomes);
+        failures.iter().for_each(tell);
+        Ok(if failures.is_empty() { Verdict::Fine } else { Verdict::Findings })
+    }
+}

@@ -1,0 +1,58 @@
+//! Keeps the controller's schedules as the policy files have them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use prometheus::IntGauge;
+use tokio::sync::watch;
+
+use crate::daemon::edits::{Edits, POLL_INTERVAL};
+use crate::daemon::stamp::Stamp;
+use crate::inputs;
+use crate::off_hours::Schedule;
+
+pub type Schedules = watch::Receiver<Arc<[Schedule]>>;
+
+pub struct ScheduleFiles {
+    paths: Vec<PathBuf>,
+    pub edits: Edits,
+}
+
+impl ScheduleFiles {
+    /// Call this before the files are first read.
+    pub fn new(paths: &[PathBuf]) -> Self {
+        Self { edits: Edits::since(stamp(paths)), paths: paths.to_vec() }
+    }
+
+    /// An edit that has a fault changes nothing, so no pool is woken or stopped by a typing error.
+    pub(super) fn follow(self, first: Vec<Schedule>, are_in_use: IntGauge) -> Schedules {
+        let (Self { paths, mut edits }, (tell, told)) = (self, watch::channel(first.into()));
+        are_in_use.set(edits.are_in_use().into());
+        // A thread of its own, so that a hung volume delays no release.
+        std::thread::spawn(move || {
+            let load = || {
+                let lines = |errors: Vec<_>| errors.iter().map(ToString::to_string).collect();
+                inputs::schedules(&paths).map_err(lines)
+            };
+            while edits.can_come() && !tell.is_closed() {
+                match edits.poll(|| stamp(&paths), load) {
+                    Some(Ok(schedules)) => {
+                        tracing::info!(source = "schedules", count = schedules.len(), "Reloaded");
+                        tell.send_replace(schedules.into());
+                    }
+                    Some(Err(errors)) => errors.iter().for_each(|error| {
+                        tracing::error!(source = "schedules", error, "Reload failed");
+                    }),
+                    None => {}
+                }
+                are_in_use.set(edits.are_in_use().into());
+                std::thread::sleep(POLL_INTERVAL);
+            }
+        });
+        told
+    }
+}
+
+fn stamp(paths: &[PathBuf]) -> Stamp {
+    Stamp::of(inputs::all_policy_files(paths))
+}

@@ -1,0 +1,107 @@
+//! While this replica leads, keeps the pools as their schedules and holds say.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use prometheus::IntCounter;
+
+use super::Health;
+use super::schedules::{ScheduleFiles, Schedules};
+use crate::clock::Clock;
+use crate::cluster::CallError;
+use crate::cluster::events::Recorder;
+use crate::cluster::pools::Pools;
+use crate::cluster::round::{Outcome, Round};
+use crate::off_hours::Schedule;
+
+/// On a large cluster, rounds take no more than a fifth of the time, unless that would delay a wake
+/// by more than the longest pause.
+const PAUSE_PER_ROUND_TIME: u32 = 4;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub struct OffHours {
+    /// One that does not retry.
+    pub client: Client,
+    pub files: ScheduleFiles,
+    pub schedules: Vec<Schedule>,
+    pub interval: Duration,
+    pub clock: Clock,
+}
+
+pub(super) struct Sleeper {
+    pools: Pools,
+    recorder: Recorder,
+    schedules: Schedules,
+    interval: Duration,
+    clock: Clock,
+    health: Arc<Health>,
+    errors: IntCounter,
+}
+
+impl Sleeper {
+    pub fn new(settings: OffHours, namespace: &str, health: Arc<Health>) -> Self {
+        let OffHours { client, files, schedules, interval, clock } = settings;
+        health.metrics.off_hours.show(&schedules, None);
+        Self {
+            pools: Pools::new(&client, namespace),
+            recorder: Recorder::new(&client),
+            schedules: files.follow(schedules, health.metrics.off_hours.are_files_in_use.clone()),
+            errors: health.metrics.registry.api_errors("off_hours"),
+            interval,
+            clock,
+            health,
+        }
+    }
+
+    /// Never ends.
+    pub async fn run(mut self) {
+        // With no schedule, a leader looks only until it has woken what an earlier one left asleep.
+        let mut may_have_work = true;
+        loop {
+            let (started, schedules) = (Instant::now(), Arc::clone(&self.schedules.borrow()));
+            let (leads, mut outcomes) = (self.health.leads(), None);
+            may_have_work |= !leads || !schedules.is_empty();
+            if leads && may_have_work {
+                match self.round(&schedules).await {
+                    Ok(of_round) => {
+                        may_have_work = !of_round.is_empty();
+                        outcomes = Some(of_round);
+                    }
+                    // The chart grants the rights only with `offHours.enabled`.
+                    Err(error) if schedules.is_empty() && is_forbidden(&error) => {
+                        may_have_work = false;
+                    }
+                    Err(error) => self.fail(&error),
+                }
+            }
+            self.health.metrics.off_hours.show(&schedules, outcomes.as_deref());
+            let relief = (started.elapsed() * PAUSE_PER_ROUND_TIME).min(LONGEST_PAUSE);
+            tokio::time::sleep(self.interval.max(relief)).await;
+        }
+    }
+
+    async fn round(&mut self, schedules: &[Schedule]) -> anyhow::Result<Vec<Outcome>> {
+        let (survey, ledger) = self.pools.survey(!schedules.is_empty()).await?;
+        let now = self.clock.now()?;
+        let stale_holds = survey.stale_holds(schedules, now);
+        if let Err(error) = self.pools.ledger.keep(&ledger, schedules, &stale_holds).await {
+            self.fail(&error);
+        }
+        let round = Round { pools: &self.pools, schedules, only: None, now };
+        let outcomes = round.act(&survey, &|| self.health.leads()).await;
+        let failures = outcomes.iter().flat_map(|outcome| &outcome.work.failures);
+        failures.filter(|failure| !failure.error.is_put_off()).for_each(|_| self.errors.inc());
+        self.recorder.record(&outcomes).await;
+        Ok(outcomes)
+    }
+
+    fn fail(&self, error: &anyhow::Error) {
+        self.errors.inc();
+        tracing::warn!(error = format!("{error:#}"), "Cannot keep the off-hours schedules");
+    }
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(CallError::is_forbidden)
+}
