@@ -49,20 +49,26 @@ usage:
     podLabels: {}
     podAnnotations: {}
 
-# Releases the pods of policies that have `pace`. Without it no pod is paced, and nothing in the
-# release may write to pods. It shares the webhook's placement, labels, extraEnv and logLevel.
+# Releases the pods of policies that have `pace`, and keeps off-hours. Without it no pod is paced, and
+# nothing in the release may write to pods. It shares the webhook's placement, labels, extraEnv and logLevel.
 # If it is removed by anything but `helm upgrade` or `helm uninstall`, run `jobpack release --all`.
 controller:
   enabled: false
   replicas: 2
   # After this long on its node, a pod that is not yet running gives up its place.
   startTimeout: 1m
-  # A ValidatingAdmissionPolicy that confines jobpack's writes to its own gate and annotations.
-  # Switch it off only if another webhook changes pods on every update, which it would take for ours.
+  # ValidatingAdmissionPolicies that confine jobpack's writes to its own gate, limit, cordon and marks.
+  # Switch it off only if another webhook changes objects on every update, which they would take for ours.
   confine: true
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
+
+# Lets the controller put Karpenter's NodePools to sleep, as the OffHours documents among the policies
+# say. That takes the rights to delete NodeClaims, cordon nodes and evict pods.
+# If it is removed by anything but `helm upgrade` or `helm uninstall`, run `jobpack wake --all`.
+offHours:
+  enabled: false
 
 namespaces:
   # opt-out: every namespace, but for those labelled jobpack.dev/enabled=false.

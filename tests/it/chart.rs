@@ -59,6 +59,7 @@ fn every_option_lints_and_renders_the_same_each_time() {
             "certificates": {"mode": mode, "mounted": {"secretName": "mine"}},
             "hostNetwork": true,
             "controller": {"enabled": true},
+            "offHours": {"enabled": true},
             "usage": {"build": {"enabled": true, "prometheus": "http://prometheus:9090"}},
             "networkPolicy": {"enabled": true, "webhookFrom": [{"ipBlock": {"cidr": "10.0.0.0/28"}}]},
             "serviceMonitor": on, "prometheusRule": on, "dashboard": on,
@@ -68,6 +69,14 @@ fn every_option_lints_and_renders_the_same_each_time() {
 
         let objects = render(&values);
         assert_eq!(pod_of(&objects)["hostNetwork"], true);
+        let controller =
+            &find(&objects, "Deployment", "jobpack-controller")["spec"]["template"]["spec"];
+        for policies in ["/volumes/0", "/containers/0/volumeMounts/0"] {
+            assert_eq!(
+                controller.pointer(policies).unwrap(),
+                pod_of(&objects).pointer(policies).unwrap()
+            );
+        }
         let rules = yaml_documents(&in_repository("deploy/chart/files/alerts.yaml")).remove(0);
         assert_eq!(find(&objects, "PrometheusRule", "jobpack")["spec"], rules);
         let (monitor, service) =
@@ -168,7 +177,9 @@ fn with_a_volume_the_cron_job_writes_the_file_that_the_webhook_reads_and_has_no_
 
     // As `helm upgrade --reuse-values` has them, from a release that knew none of them.
     assert_eq!(
-        render(&json!({"usage": {"build": null, "volume": null}, "controller": null})),
+        render(
+            &json!({"usage": {"build": null, "volume": null}, "controller": null, "offHours": null})
+        ),
         render(&json!({}))
     );
 }
@@ -200,6 +211,7 @@ fn values_that_cannot_be_meant_are_refused_by_name() {
         ("policies: {files: {a: x, a.yaml: x}}", "twice"),
         ("certificates: {caLifetime: 720h}", "cannot outlive its CA"),
         ("ports: null", "ports"),
+        ("offHours: {enabled: true}", "set controller.enabled=true"),
         ("usage: {build: {enabled: true}}", "set usage.build.prometheus"),
         ("usage: {build: {prometheus: 'prometheus:9090'}}", "prometheus"),
         ("usage: {csv: a, build: {enabled: true, prometheus: 'http://a'}}", "take the place of"),

@@ -1,4 +1,4 @@
-# jobpack fails open. Only JobpackPodsHeld means that pods do not run, and is worth waking anyone.
+# jobpack fails open. Only the critical alerts mean that pods do not run, and are worth waking anyone.
 groups:
   - name: jobpack
     rules:
@@ -178,3 +178,43 @@ groups:
           runbook: >-
             Look for what keeps pods off nodes unseen by jobpack, such as other pods' required
             anti-affinity or a scheduler extender. If it cannot be changed, take pace off those pods.
+
+      - alert: JobpackPoolNotWaking
+        expr: sum by (schedule) (jobpack_off_hours_pools{state="waking"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A NodePool should be awake ({{ $labels.schedule }}), but jobpack cannot lift its block or its cordons."
+          runbook: >-
+            Run jobpack wake --all with your own account. The pool's Events and the controller's log
+            have the API server's answer; look for lost RBAC, or a policy or webhook that refuses or
+            changes updates to NodePools or nodes.
+
+      - alert: JobpackSchedulesUnattended
+        expr: max(jobpack_off_hours_schedules) > 0 unless sum(jobpack_off_hours_pools) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No controller keeps the off-hours schedules, so a pool that sleeps will not wake.
+          runbook: >-
+            Check that offHours.enabled is set, then describe the controller's pods and read their
+            logs. Until that is mended, wake pools with jobpack wake NAME, which needs no controller.
+
+      - alert: JobpackPoolRefused
+        expr: sum by (schedule) (jobpack_off_hours_pools{state="refused"}) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "A NodePool of {{ $labels.schedule }} will not sleep, and goes on costing money."
+          runbook: Run jobpack status, which gives the reason and the cure.
+
+      - alert: JobpackPoolNotEmptying
+        expr: sum by (schedule) (jobpack_off_hours_pools{state="draining"}) > 0
+        for: 4h
+        labels: {severity: info}
+        annotations:
+          summary: "A NodePool of {{ $labels.schedule }} still has nodes, four hours into its sleep."
+          runbook: >-
+            Run jobpack status, which names the protected pods that hold each node; forceAfter
+            would end them. If it names none, the NodeClaims' own Events say what Karpenter waits
+            for, such as a PodDisruptionBudget or a volume.

@@ -50,6 +50,12 @@ namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 {{- end -}}
 
+{{- define "jobpack.policiesVolume" -}}
+- name: policies
+  configMap:
+    name: {{ default (printf "%s-policies" (include "jobpack.name" .)) .Values.policies.existingConfigMap | quote }}
+{{- end -}}
+
 {{/* Empty unless the CronJob is on. The values of an earlier release have no `build`. */}}
 {{- define "jobpack.buildsUsage" -}}
 {{ if (.Values.usage.build).enabled }}true{{ end }}

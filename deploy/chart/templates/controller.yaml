@@ -45,6 +45,9 @@ spec:
             {{- with $controller.startTimeout }}
             - --start-timeout={{ . }}
             {{- end }}
+            {{- if include "jobpack.hasOffHours" . }}
+            - --policies=/etc/jobpack/policies
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
           {{- with .Values.extraEnv }}
           env:
@@ -64,6 +67,12 @@ spec:
           securityContext:
             {{- include "jobpack.containerSecurityContext" . | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
+      {{- if include "jobpack.hasOffHours" . }}
+          volumeMounts:
+            - {name: policies, mountPath: /etc/jobpack/policies, readOnly: true}
+      volumes:
+        {{- include "jobpack.policiesVolume" . | nindent 8 }}
+      {{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -101,9 +101,7 @@ spec:
             - {name: tls, mountPath: /etc/jobpack/tls, readOnly: true}
             {{- end }}
       volumes:
-        - name: policies
-          configMap:
-            name: {{ default (printf "%s-policies" $name) .Values.policies.existingConfigMap | quote }}
+        {{- include "jobpack.policiesVolume" . | nindent 8 }}
         {{- if $usageVolume }}
         - name: usage
           {{- $usageVolume | nindent 10 }}

@@ -55,5 +55,5 @@ metadata:
 {{- include "jobpack.grant" (dict "root" . "account" $controller "metadata" (include "jobpack.metadata" $own | fromYaml) "rules" (include "jobpack.controllerRules" .)) }}
 {{- include "jobpack.grant" (dict "root" . "account" $webhook "metadata" (include "jobpack.clusterMetadata" $rescue | fromYaml) "rules" (include "jobpack.rescueClusterRules" .)) }}
 {{- include "jobpack.grant" (dict "root" . "account" $webhook "metadata" (include "jobpack.metadata" $rescue | fromYaml) "rules" (include "jobpack.rescueRules" .)) }}
-{{- include "jobpack.confinement" (dict "root" . "accounts" (list $webhook $controller) "metadata" (include "jobpack.clusterMetadata" $own | fromYaml)) }}
+{{- include "jobpack.confinement" (dict "root" . "file" "files/confinement.yaml" "accounts" (list $webhook $controller) "metadata" (include "jobpack.clusterMetadata" $own | fromYaml)) }}
 {{- end }}

@@ -1,0 +1,12 @@
+{{- /* Nothing expires a block, so whatever removes off-hours must also wake the pools. */}}
+{{- $event := "" }}
+{{- if include "jobpack.hasOffHours" . }}
+{{- $event = "post-delete" }}
+{{- else if and .Release.IsUpgrade (lookup "v1" "ConfigMap" .Release.Namespace "jobpack-off-hours") }}
+{{- $event = "post-upgrade" }}
+{{- end }}
+{{- if $event }}
+{{- $hook := dict "name" "wake" "event" $event "args" (list "wake" "--all") "confinement" "files/off-hours-confinement.yaml" }}
+{{- $rules := dict "clusterRules" (include "jobpack.wakeClusterRules" .) "rules" (include "jobpack.wakeRules" .) }}
+{{- include "jobpack.hook" (dict "root" . "hook" (merge $hook $rules)) }}
+{{- end }}
