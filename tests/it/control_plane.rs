@@ -6,6 +6,7 @@ mod availability;
 mod certificates;
 mod facts;
 mod install;
+mod off_hours;
 mod pacing;
 mod scheduling;
 mod usage;

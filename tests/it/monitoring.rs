@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::support::cluster::bare_kubeconfig;
 use crate::support::command::finish;
 use crate::support::daemon::Daemon;
 use crate::support::process::Scratch;
@@ -71,16 +72,13 @@ fn the_dashboards_queries_are_valid() {
 fn metrics_are_well_named_and_documented_and_include_all_that_is_queried() {
     // A cluster that is never reached, for the metrics of the watches.
     let (scratch, silent) = (Scratch::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let kubeconfig = json!({
-        "clusters": [{"name": "a", "cluster": {"server": format!("http://{}", silent.local_addr().unwrap())}}],
-        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-        "current-context": "a",
-    });
-    let kubeconfig = scratch.write("kubeconfig", kubeconfig.to_string());
+    let kubeconfig = scratch.write("kubeconfig", bare_kubeconfig(silent.local_addr().unwrap()));
     let webhook =
         Webhook::start(&["--usage", "docs/examples/usage.csv", "--kubeconfig", &kubeconfig]);
     webhook.post(review_of("team", &job_pod(&json!({}))).to_string());
-    let controller = Daemon::start(&["controller", "--kubeconfig", &kubeconfig], Scratch::new());
+    let schedule = "--policies=docs/examples/off-hours.yaml";
+    let controller =
+        Daemon::start(&["controller", schedule, "--kubeconfig", &kubeconfig], Scratch::new());
     let scrapes = [webhook.admin("/metrics"), controller.admin("/metrics")];
     scrapes.iter().for_each(|scrape| promtool(&["check", "metrics"], scrape));
 

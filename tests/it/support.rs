@@ -9,6 +9,7 @@ pub mod connection;
 pub mod daemon;
 pub mod history;
 pub mod installation;
+pub mod karpenter;
 pub mod kubelet;
 pub mod pacing;
 pub mod pki;
@@ -16,6 +17,7 @@ pub mod pod_stream;
 pub mod process;
 pub mod prometheus;
 pub mod tools;
+pub mod tripwire;
 pub mod volume;
 pub mod webhook;
 

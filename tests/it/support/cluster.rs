@@ -1,6 +1,8 @@
 //! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
 
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -249,14 +251,13 @@ impl Cluster {
     }
 
     pub fn kubectl(&self, args: &[&str], stdin: &str) -> Finished {
-        let cache = self.scratch.path().join("kubectl-cache");
-        finish(
-            program("kubectl")
-                .args(["--kubeconfig", &self.kubeconfig, "--cache-dir"])
-                .arg(cache)
-                .args(args),
-            stdin,
-        )
+        finish(self.kubectl_command().args(args), stdin)
+    }
+
+    pub fn kubectl_command(&self) -> Command {
+        let (mut kubectl, cache) = (program("kubectl"), self.scratch.path().join("kubectl-cache"));
+        kubectl.args(["--kubeconfig", &self.kubeconfig, "--cache-dir"]).arg(cache);
+        kubectl
     }
 
     /// Returns once pods can be created in them, which takes their default service accounts.
@@ -317,6 +318,16 @@ impl Cluster {
         let path = format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0");
         self.api.delete(&path).unwrap();
     }
+}
+
+/// For a server that speaks plain HTTP and asks for no credentials.
+pub fn bare_kubeconfig(address: SocketAddr) -> String {
+    let config = json!({
+        "clusters": [{"name": "a", "cluster": {"server": format!("http://{address}")}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+        "current-context": "a",
+    });
+    config.to_string()
 }
 
 fn kubeconfig(server: &str, ca_file: &str, token: &str) -> Value {

@@ -1,5 +1,7 @@
 //! A running `jobpack serve` or `jobpack controller`, as seen through its log and its admin port.
 
+use std::ffi::OsStr;
+
 use reqwest::blocking::Client;
 use serde_json::Value;
 
@@ -18,7 +20,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn start(args: &[&str], scratch: Scratch) -> Self {
+    pub fn start(args: &[impl AsRef<OsStr>], scratch: Scratch) -> Self {
         let mut command = jobpack_command();
         command.env("TMPDIR", scratch.path()).env("JOBPACK_ADMIN_LISTEN", "127.0.0.1:0");
         command.env("JOBPACK_SHUTDOWN_DELAY", "0").args(args);

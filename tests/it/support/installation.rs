@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::balancer::Balancer;
 use super::cluster::Cluster;
-use super::command::{Finished, finish};
+use super::command::{Finished, finish, jobpack};
 use super::pod_stream::{self, idle_pod};
 use super::volume::Volume;
 use super::webhook::Webhook;
@@ -128,6 +128,37 @@ impl Installation {
         replica
     }
 
+    pub fn controller_args(&self) -> Vec<String> {
+        let path = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/jobpack-controller");
+        command_of(&self.cluster, &self.cluster.api.get(&path).unwrap())
+    }
+
+    /// Helm waits for each hook's Job in turn, whose container is run here as a process.
+    pub fn with_hooks(&self, hooks: &[&str], helm: impl FnOnce() -> String + Send) {
+        std::thread::scope(|scope| {
+            scope.spawn(helm);
+            hooks.iter().for_each(|hook| self.run_hook(hook));
+        });
+    }
+
+    fn run_hook(&self, name: &str) {
+        let api = &self.cluster.api;
+        let job = format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/jobpack-{name}");
+        let job = wait_for("the hook", || api.get(&job).ok());
+        let mut args = command_of(&self.cluster, &job);
+        args.iter_mut()
+            .filter(|arg| arg.starts_with("--for="))
+            .for_each(|arg| *arg = "--for=1s".into());
+        jobpack(&args, "").text();
+        let (pods, uid) = (format!("/api/v1/namespaces/{NAMESPACE}/pods"), &job["metadata"]["uid"]);
+        let own = format!("{pods}?labelSelector=controller-uid={}", uid.as_str().unwrap());
+        let pod = wait_for("the hook's pod", || {
+            api.get(&own).unwrap()["items"][0]["metadata"]["name"].as_str().map(str::to_owned)
+        });
+        api.patch(&format!("{pods}/{pod}/status"), &json!({"status": {"phase": "Succeeded"}}))
+            .unwrap();
+    }
+
     /// So that no miss can hide. Call it before any replica gets connections.
     pub fn fail_closed(&self) {
         let patch = r#"[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]"#;
@@ -146,6 +177,15 @@ impl Installation {
         let registration = self.cluster.api.get(REGISTRATION).unwrap();
         decoded(&registration["webhooks"][0]["clientConfig"]["caBundle"])
     }
+}
+
+/// The arguments of a Deployment's or a Job's container, with its service account's token.
+fn command_of(cluster: &Cluster, workload: &Value) -> Vec<String> {
+    let pod = &workload["spec"]["template"]["spec"];
+    let kubeconfig = cluster.kubeconfig_of(NAMESPACE, pod["serviceAccountName"].as_str().unwrap());
+    let args = list(&pod["containers"][0]["args"]).iter().map(|arg| arg.as_str().unwrap());
+    let args = args.filter(|arg| !arg.contains("listen=")).map(str::to_owned);
+    args.chain([format!("--kubeconfig={kubeconfig}")]).collect()
 }
 
 fn files_of(cluster: &Cluster, volume: &Value) -> Vec<(String, Vec<u8>)> {

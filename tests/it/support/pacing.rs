@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Api, Cluster};
 use super::daemon::Daemon;
-use super::installation::{Installation, NAMESPACE};
+use super::installation::Installation;
 use super::kubelet::START_TIME;
 use super::process::Scratch;
 use super::webhook::Webhook;
@@ -58,9 +58,7 @@ impl Paced {
     }
 
     pub fn start_controller(&self) -> Daemon {
-        let path = format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/jobpack-controller");
-        let args = command_of(self.cluster(), &self.cluster().api.get(&path).unwrap());
-        Daemon::start(&Vec::from_iter(args.iter().map(String::as_str)), Scratch::new())
+        Daemon::start(&self.installation.controller_args(), Scratch::new())
     }
 
     /// Leaves the cluster with no node, and no pod in these namespaces.
@@ -69,15 +67,6 @@ impl Paced {
         self.cluster().api.delete("/api/v1/nodes").unwrap();
         self.cluster().kubelet.take_peaks();
     }
-}
-
-/// The arguments of a Deployment's or a Job's container, with its service account's token.
-pub fn command_of(cluster: &Cluster, workload: &Value) -> Vec<String> {
-    let pod = &workload["spec"]["template"]["spec"];
-    let kubeconfig = cluster.kubeconfig_of(NAMESPACE, pod["serviceAccountName"].as_str().unwrap());
-    let args = list(&pod["containers"][0]["args"]).iter().map(|arg| arg.as_str().unwrap());
-    let args = args.filter(|arg| !arg.contains("listen=")).map(str::to_owned);
-    args.chain([format!("--kubeconfig={kubeconfig}")]).collect()
 }
 
 pub fn teams() -> Vec<String> {

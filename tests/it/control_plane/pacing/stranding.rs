@@ -7,7 +7,7 @@ use crate::support::cluster::Cluster;
 use crate::support::command::jobpack;
 use crate::support::daemon::Daemon;
 use crate::support::installation::{NAMESPACE, REGISTRATION};
-use crate::support::pacing::{GATE, Paced, command_of, gates_of, pod};
+use crate::support::pacing::{GATE, Paced, gates_of, pod};
 use crate::support::process::Scratch;
 use crate::support::{list, wait_for, yaml};
 
@@ -102,7 +102,7 @@ fn the_rights_to_pods_are_confined_and_go_with_the_controller_which_releases_all
         paced.cluster().api.delete(REGISTRATION).unwrap();
         paced.installation.helm(&args, &Value::Null).text().to_owned()
     };
-    with_hook(&paced, || switch(&paced, "controller.enabled=false"));
+    paced.installation.with_hooks(&["release"], || switch(&paced, "controller.enabled=false"));
     assert_eq!(why_released(&paced, &waiting), "manual");
     let as_webhook = format!("--as=system:serviceaccount:{NAMESPACE}:jobpack");
     let may_patch = paced.cluster().kubectl(&["auth", "can-i", "patch", "pods", &as_webhook], "");
@@ -112,33 +112,12 @@ fn the_rights_to_pods_are_confined_and_go_with_the_controller_which_releases_all
     let gated = json!({"spec": {"schedulingGates": [{"name": GATE}]}});
     let waiting = create(&paced, &pod("long", 0, &gated));
     let uninstall = || paced.installation.helm(&["uninstall", "jobpack"], &Value::Null);
-    with_hook(&paced, || uninstall().text().to_owned());
+    paced.installation.with_hooks(&["release"], || uninstall().text().to_owned());
     assert_eq!(why_released(&paced, &waiting), "manual");
     let kinds =
         "clusterroles,clusterrolebindings,roles,serviceaccounts,validatingadmissionpolicies";
     let left = ["get", kinds, "-A", "-l", "app.kubernetes.io/name=jobpack", "-o", "name"];
     assert_eq!(paced.cluster().kubectl(&left, "").text(), "");
-}
-
-/// Helm waits for the hook's Job, whose container is run here as a process.
-fn with_hook(paced: &Paced, helm: impl FnOnce() -> String + Send) {
-    std::thread::scope(|scope| {
-        scope.spawn(helm);
-        let (api, job) = (
-            &paced.cluster().api,
-            format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/jobpack-release"),
-        );
-        let job = wait_for("the hook", || api.get(&job).ok());
-        let mut args = command_of(paced.cluster(), &job);
-        args.iter_mut()
-            .filter(|arg| arg.starts_with("--for="))
-            .for_each(|arg| *arg = "--for=1s".into());
-        jobpack(&args, "").text();
-        let label = format!("controller-uid={}", job["metadata"]["uid"].as_str().unwrap());
-        let pod = wait_for("the hook's pod", || pods_with(paced, &label).pop());
-        let done = json!({"status": {"phase": "Succeeded"}});
-        api.patch(&format!("{}/status", path_of(&pod)), &done).unwrap();
-    });
 }
 
 fn refuses_all_but_pacing(paced: &Paced) {
