@@ -15,10 +15,10 @@ use crate::cluster::pools::Pools;
 use crate::cluster::round::{Outcome, Round};
 use crate::off_hours::Schedule;
 
-/// On a large cluster, rounds take no more than a fifth of the time, unless that would delay a wake
-/// by more than the longest pause.
+/// On a large cluster, rounds take no more than a fifth of the time.
 const PAUSE_PER_ROUND_TIME: u32 = 4;
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// But a wake is not put off for longer than this.
+const MOST_INTERVALS_IN_A_PAUSE: u32 = 6;
 
 pub struct OffHours {
     /// One that does not retry.
@@ -76,8 +76,9 @@ impl Sleeper {
                 }
             }
             self.health.metrics.off_hours.show(&schedules, outcomes.as_deref());
-            let relief = (started.elapsed() * PAUSE_PER_ROUND_TIME).min(LONGEST_PAUSE);
-            tokio::time::sleep(self.interval.max(relief)).await;
+            let longest = self.interval.saturating_mul(MOST_INTERVALS_IN_A_PAUSE);
+            let pause = (started.elapsed() * PAUSE_PER_ROUND_TIME).clamp(self.interval, longest);
+            tokio::time::sleep(pause).await;
         }
     }
 

@@ -78,7 +78,7 @@ impl Inputs {
 
     fn start_controller(&self, args: &[String]) -> Daemon {
         let relocate = |arg: &String| arg.replace("/etc/jobpack/policies", &self.policies.path(""));
-        let own = [self.clock_flag(), "--off-hours-interval=50ms".into()];
+        let own = [self.clock_flag(), "--off-hours-interval=5ms".into()];
         Daemon::start(&Vec::from_iter(args.iter().map(relocate).chain(own)), Scratch::new())
     }
 }
