@@ -136,7 +136,9 @@ fn the_schema_accepts_what_loads_and_refuses_common_faults() {
         |document: &Value| schemas.validate(document, schema).map_err(|error| format!("{error:#}"));
 
     let mut files = [files_in("policies", "yaml"), files_in("policies/examples", "yaml")].concat();
-    files.extend(["tests/fixtures/every-action.yaml", "docs/examples/off-hours.yaml"].map(in_repository));
+    files.extend(
+        ["tests/fixtures/every-action.yaml", "docs/examples/off-hours.yaml"].map(in_repository),
+    );
     let generated =
         generate::sample(generate::config(), 50).into_iter().flat_map(|config| config.specs);
     for document in files

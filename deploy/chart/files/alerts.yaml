@@ -180,7 +180,7 @@ groups:
             anti-affinity or a scheduler extender. If it cannot be changed, take pace off those pods.
 
       - alert: JobpackPoolNotWaking
-        expr: sum by (schedule) (jobpack_off_hours_pools{state="waking"}) > 0
+        expr: sum by (schedule) (jobpack_sleep_pools{state="waking"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -191,7 +191,7 @@ groups:
             changes updates to NodePools or nodes.
 
       - alert: JobpackSchedulesUnattended
-        expr: max(jobpack_off_hours_schedules) > 0 unless sum(jobpack_off_hours_pools) > 0
+        expr: max(jobpack_sleep_schedules) > 0 unless sum(jobpack_sleep_pools) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -201,7 +201,7 @@ groups:
             logs. Until that is mended, wake pools with jobpack wake NAME, which needs no controller.
 
       - alert: JobpackPoolRefused
-        expr: sum by (schedule) (jobpack_off_hours_pools{state="refused"}) > 0
+        expr: sum by (schedule) (jobpack_sleep_pools{state="refused"}) > 0
         for: 15m
         labels: {severity: info}
         annotations:
@@ -209,7 +209,7 @@ groups:
           runbook: Run jobpack status, which gives the reason and the cure.
 
       - alert: JobpackPoolNotEmptying
-        expr: sum by (schedule) (jobpack_off_hours_pools{state="draining"}) > 0
+        expr: sum by (schedule) (jobpack_sleep_pools{state="draining"}) > 0
         for: 4h
         labels: {severity: info}
         annotations:

@@ -27,20 +27,20 @@ impl OffHoursMetrics {
         let labels = ["schedule", "state"];
         let metrics = Self {
             are_files_in_use: add.last_load_successful()?.with_label_values(&["schedules"]),
-            rounds: add.counter("jobpack_off_hours_rounds_total", "Passes over the pools.")?,
-            pools: add.gauges("jobpack_off_hours_pools", &labels, "NodePools, by state.")?,
+            rounds: add.counter("jobpack_sleep_rounds_total", "Passes over the pools.")?,
+            pools: add.gauges("jobpack_sleep_pools", &labels, "NodePools, by state.")?,
             nodes: add.gauges(
-                "jobpack_off_hours_nodes",
+                "jobpack_sleep_nodes",
                 &labels,
                 "NodeClaims that a sleeping pool still has.",
             )?,
             next_transition: add.gauges(
-                "jobpack_off_hours_next_transition_timestamp_seconds",
+                "jobpack_sleep_next_transition_timestamp_seconds",
                 &["schedule"],
                 "When a schedule next sleeps or wakes, or 0.",
             )?,
             writes: add.counters(
-                "jobpack_off_hours_writes_total",
+                "jobpack_sleep_writes_total",
                 &["action"],
                 "Writes to NodePools, NodeClaims, nodes and pods.",
             )?,

@@ -41,7 +41,7 @@ impl StateMetrics {
         Ok(Self {
             ready: add.gauge("jobpack_ready", "Whether /readyz says ok.")?,
             policies: add.gauge("jobpack_policies", "Policies in use.")?,
-            schedules: add.gauge("jobpack_off_hours_schedules", "Schedules among the policies.")?,
+            schedules: add.gauge("jobpack_sleep_schedules", "Schedules among the policies.")?,
             usage_rows: add.gauge("jobpack_usage_rows", "Rows of the usage table in use.")?,
             usage_rejected_rows: add
                 .gauge("jobpack_usage_rejected_rows", "Bad or conflicting rows left out.")?,

@@ -24,7 +24,7 @@ const WEEKNIGHTS: &str =
 const FRIDAY_NOON: &str = "2027-01-08T12:00+01";
 const FRIDAY_NIGHT: &str = "2027-01-08T20:00+01";
 const MONDAY_MORNING: &str = "2027-01-11T07:00+01";
-const ROUNDS: &str = "jobpack_off_hours_rounds_total";
+const ROUNDS: &str = "jobpack_sleep_rounds_total";
 
 #[test]
 fn pools_sleep_and_wake_under_the_charts_controller() {
@@ -123,7 +123,7 @@ impl Rig {
 
     /// Waits for the round under way, and for a whole one that finds nothing to write.
     fn settle(&self) {
-        let writes = || self.controller.metric("jobpack_off_hours_writes_total");
+        let writes = || self.controller.metric("jobpack_sleep_writes_total");
         wait_for("the controller to rest", || {
             let before = writes();
             self.controller.wait_for_metric(ROUNDS, self.controller.metric(ROUNDS) + 2.0);
@@ -145,7 +145,7 @@ impl Rig {
 
     fn metric(&self, name: &str, schedule: &str, state: &str) -> f64 {
         self.controller.metric(&format!(
-            r#"jobpack_off_hours_{name}{{schedule="{schedule}",state="{state}"}}"#
+            r#"jobpack_sleep_{name}{{schedule="{schedule}",state="{state}"}}"#
         ))
     }
 }

@@ -48,7 +48,7 @@ pub fn a_weekend_with_late_node_claims(rig: &mut Rig) {
         [rig.metric("pools", "staging", "asleep"), rig.metric("pools", "web", "awake")],
         [1.0; 2]
     );
-    let next = r#"jobpack_off_hours_next_transition_timestamp_seconds{schedule="staging"}"#;
+    let next = r#"jobpack_sleep_next_transition_timestamp_seconds{schedule="staging"}"#;
     assert_eq!(rig.controller.metric(next), 1_799_647_200.0);
     karpenter.add_claim("batch", "batch-late", None);
     karpenter.add_node("batch", "batch-later");
@@ -106,7 +106,7 @@ pub fn gitops_sees_no_drift(rig: &mut Rig) {
         cluster.kubectl(&[verb, "-f", "-"], &client_side).text().to_owned()
             + cluster.kubectl(&[verb, "--server-side", "-f", "-"], &server_side).text()
     };
-    let blocks = || rig.controller.metric(r#"jobpack_off_hours_writes_total{action="block"}"#);
+    let blocks = || rig.controller.metric(r#"jobpack_sleep_writes_total{action="block"}"#);
     kubectl("apply", 100);
     rig.go_to(FRIDAY_NIGHT);
     let blocks_before = blocks();
