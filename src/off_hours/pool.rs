@@ -91,13 +91,13 @@ impl Pool {
         self.ours.first().copied().or_else(|| LIMITS.into_iter().find(is_unused))
     }
 
-    /// A block that is put back keeps its age.
+    /// One that is put back starts a new age: the pool may have run jobs for days without it.
     pub(super) fn new_block(&self, now: Timestamp) -> Option<Block> {
         let earlier = self.record.as_ref();
         let had_limits = self.limits.is_some()
             && (self.has_limits_of_its_own()
                 || earlier.map_or(self.ours.is_empty(), |earlier| earlier.had_limits));
-        let since = earlier.map_or(now, |earlier| earlier.since);
+        let since = self.block().map_or(now, |block| block.since);
         Some(Block { limit: self.spare_limit()?.into(), since, had_limits })
     }
 

@@ -40,7 +40,7 @@ fn the_block_takes_a_key_that_is_free_and_waking_leaves_the_limits_as_they_were(
 }
 
 #[test]
-fn a_key_that_the_owner_takes_during_the_sleep_is_theirs_and_the_block_keeps_its_age() {
+fn a_key_that_the_owner_takes_during_the_sleep_is_theirs_and_the_block_starts_anew() {
     let mut pool = after_round(&pool_object("{}"), FRIDAY_NIGHT);
     let record = r#"{"hadLimits":false,"limit":"pods","since":"2027-01-08T19:00:00Z"}"#;
     assert_eq!(yaml(pool["metadata"]["annotations"][ASLEEP].as_str().unwrap()), yaml(record));
@@ -50,7 +50,7 @@ fn a_key_that_the_owner_takes_during_the_sleep_is_theirs_and_the_block_keeps_its
 
     let moved = after_round(&pool, "2027-01-09T00:00Z");
     assert_eq!(moved["spec"], yaml("limits: {pods: 500, ephemeral-storage: '0'}"));
-    assert!(moved["metadata"]["annotations"][ASLEEP].to_string().contains("2027-01-08T19:00:00Z"));
+    assert!(moved["metadata"]["annotations"][ASLEEP].to_string().contains("2027-01-09T00:00:00Z"));
     assert_eq!(after_round(&moved, FRIDAY_NOON)["spec"], yaml("limits: {pods: 500}"));
 }
 
