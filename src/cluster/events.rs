@@ -48,7 +48,12 @@ impl Recorder {
         for news in outcomes.iter().flat_map(standing) {
             let topic = (news.of.schedule.clone(), news.of.node_pool.clone(), news.reason);
             let fresh = earlier.remove(&topic).filter(|(message, at)| {
-                now - *at < if *message == news.message { REPEAT_AFTER } else { UPDATE_AFTER }
+                if *message == news.message {
+                    now - *at < REPEAT_AFTER
+                } else {
+                    // A new reason for a refusal is rare, and calls for another cure.
+                    news.reason != "Refused" && now - *at < UPDATE_AFTER
+                }
             });
             let is_due = fresh.is_none();
             self.told.insert(topic, fresh.unwrap_or_else(|| (news.message.clone(), now)));
