@@ -55,9 +55,8 @@ impl Args {
             Ok(policies) => (policies.pacing(), policies.schedules().to_vec()),
             Err(errors) => {
                 errors.iter().for_each(tell);
-                let Some(schedules) = self.last_schedules() else { return Ok(Verdict::Findings) };
-                files.edits.note_failure();
-                (None, schedules)
+                let Some(last) = self.last_schedules() else { return Ok(Verdict::Findings) };
+                (None, files.recover_with(last))
             }
         };
         let control = self.control(fallback.unwrap_or_default(), files, schedules);
@@ -72,7 +71,7 @@ impl Args {
             let client = cluster.named().or_else(Address::own)?.client().await.ok()?;
             Ledger::new(&client, &cluster.namespace).read().await.ok()
         });
-        ledger?.schedules()?.ok().filter(|schedules| !schedules.is_empty())
+        ledger?.schedules()?.ok()
     }
 
     async fn control(

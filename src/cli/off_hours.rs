@@ -19,6 +19,7 @@ use crate::cluster::pools::Pools;
 use crate::cluster::round::{Outcome, Round};
 use crate::diagnostic::Diagnostic;
 use crate::off_hours::{Schedule, Selection};
+use crate::policy::document_of;
 use crate::{inputs, names};
 
 /// Who keeps the schedules.
@@ -86,6 +87,18 @@ impl Scene {
             None => names::choose(name, &known),
         };
         bail!("there is no schedule `{name}`; {cure}")
+    }
+
+    /// Says so if the controller has published its schedules, and this is not among them.
+    fn difference(&self, schedule: &Schedule) -> Option<String> {
+        let is_published = self.published.iter().any(|it| document_of(it) == document_of(schedule));
+        (self.controller != Controller::Missing && !is_published).then(|| {
+            format!(
+                "the controller does not have `{}` as --policies does; deploy your files, or leave \
+                 out --policies to use the controller's",
+                schedule.name
+            )
+        })
     }
 
     fn round<'a>(&'a self, only: Option<&'a str>) -> anyhow::Result<Round<'a>> {

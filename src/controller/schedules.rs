@@ -24,6 +24,16 @@ impl ScheduleFiles {
         Self { edits: Edits::since(stamp(paths)), paths: paths.to_vec() }
     }
 
+    /// For files that could not be loaded at the start. If they are merely empty, their schedules
+    /// have been dropped, as at a reload.
+    pub fn recover_with(&mut self, last: Vec<Schedule>) -> Vec<Schedule> {
+        let read_again = self.edits.can_come().then(|| inputs::schedules(&self.paths).ok());
+        read_again.flatten().unwrap_or_else(|| {
+            self.edits.note_failure();
+            last
+        })
+    }
+
     /// An edit that has a fault changes nothing, so no pool is woken or stopped by a typing error.
     pub(super) fn follow(self, first: Vec<Schedule>, are_in_use: IntGauge) -> Schedules {
         let (Self { paths, mut edits }, (tell, told)) = (self, watch::channel(first.into()));

@@ -198,7 +198,8 @@ groups:
           summary: No controller keeps the off-hours schedules, so a pool that sleeps will not wake.
           runbook: >-
             Check that offHours.enabled is set, then describe the controller's pods and read their
-            logs. Until that is mended, wake pools with jobpack wake NAME, which needs no controller.
+            logs, which show lost RBAC too. Until that is mended, wake pools with jobpack wake NAME,
+            which needs no controller.
 
       - alert: JobpackPoolRefused
         expr: sum by (schedule) (jobpack_sleep_pools{state="refused"}) > 0

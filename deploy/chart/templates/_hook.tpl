@@ -1,4 +1,4 @@
-{{/* A Job that cleans up after the controller. By then the release's own roles are gone, so it brings
+{{/* A Job that cleans up after the controller. The release's own roles may be gone by then, so it brings
      its own. Takes the root, and a `hook` with a name, an event, rules, clusterRules, the file that
      confines them, and jobpack's args. */}}
 {{- define "jobpack.hook" -}}

@@ -3,7 +3,9 @@
 {{- if include "jobpack.hasOffHours" . }}
 {{- $event = "post-delete" }}
 {{- else if and .Release.IsUpgrade (lookup "v1" "ConfigMap" .Release.Namespace "jobpack-off-hours") }}
-{{- $event = "post-upgrade" }}
+{{- /* Before, because an upgrade that fails halfway loses the ConfigMap that tells its retry to wake
+       them. After, because the controller may have begun a sleep in between. */}}
+{{- $event = "pre-upgrade,post-upgrade" }}
 {{- end }}
 {{- if $event }}
 {{- $hook := dict "name" "wake" "event" $event "args" (list "wake" "--all") "confinement" "files/off-hours-confinement.yaml" }}

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::settle::Goal;
 use super::{Controller, Scene, failures};
@@ -13,7 +13,6 @@ use crate::cluster::round::Outcome;
 use crate::diagnostic::Diagnostic;
 use crate::duration;
 use crate::off_hours::{Fate, Hold, Phase, Report, Schedule, State, Survey};
-use crate::policy::document_of;
 
 #[derive(Debug, clap::Args)]
 pub struct Sleep {
@@ -86,8 +85,12 @@ impl Options {
         if self.dry_run {
             return rehearse(&scene, &held, name, hold).await;
         }
-        if scene.controller == Controller::Live {
-            held.iter().try_for_each(|schedule| ensure_published(&scene, schedule))?;
+        // A controller goes by its own schedules, and the two would undo each other's writes. Nor
+        // may a file that was never deployed end jobs while the controller is away.
+        if (is_to_sleep || scene.controller == Controller::Live)
+            && let Some(difference) = held.iter().find_map(|schedule| scene.difference(schedule))
+        {
+            bail!(difference);
         }
         let mut refusals = Vec::new();
         if is_to_sleep {
@@ -119,21 +122,14 @@ impl Options {
             let Self { wait, timeout, .. } = *self;
             let goal =
                 Goal { state, only: name, unstored: unstored.into_iter().collect(), wait, timeout };
-            goal.reach(&scene).await?;
+            let reports = goal.reach(&scene).await?;
+            let mut late: Vec<_> = reports.iter().filter_map(refusal).collect();
+            late.retain(|refusal| is_to_sleep && !refusals.contains(refusal));
+            tell_refusals(&late);
+            refusals.extend(late);
         }
         Ok(if refusals.is_empty() { Verdict::Fine } else { Verdict::Findings })
     }
-}
-
-/// The controller would go by its own schedule, and the two would undo each other's writes.
-fn ensure_published(scene: &Scene, schedule: &Schedule) -> anyhow::Result<()> {
-    ensure!(
-        scene.published.iter().any(|published| document_of(published) == document_of(schedule)),
-        "the controller does not have `{}` as --policies does; deploy your files, or leave out \
-         --policies to use the controller's",
-        schedule.name
-    );
-    Ok(())
 }
 
 async fn survey_under(scene: &Scene, held: &[Schedule], hold: Hold) -> anyhow::Result<Survey> {
@@ -147,20 +143,23 @@ async fn refusals_under(
     scene: &Scene,
     held: &[Schedule],
     hold: Hold,
-) -> anyhow::Result<Vec<Diagnostic>> {
+) -> anyhow::Result<Vec<String>> {
     let survey = survey_under(scene, held, hold).await?;
     let mut duties = survey.duties(&scene.schedules, hold.since);
     duties.retain(|duty| held.iter().any(|schedule| duty.schedule_name() == Some(&schedule.name)));
     let reports = duties.iter().map(|duty| duty.report(None, hold.since));
     let refusals: Vec<_> = reports.filter_map(|report| refusal(&report)).collect();
-    refusals.iter().for_each(tell);
+    tell_refusals(&refusals);
     ensure!(refusals.len() < duties.len(), "no pool can sleep, so nothing was changed");
     Ok(refusals)
 }
 
-fn refusal(report: &Report) -> Option<Diagnostic> {
-    let why = report.refusal.as_ref()?;
-    Some(Diagnostic::error(format!("{} will not sleep: {why}", report.title())))
+fn refusal(report: &Report) -> Option<String> {
+    Some(format!("{} will not sleep: {}", report.title(), report.refusal.as_ref()?))
+}
+
+fn tell_refusals(refusals: &[String]) {
+    refusals.iter().for_each(|refusal| tell(&Diagnostic::error(refusal)));
 }
 
 async fn rehearse(
@@ -183,7 +182,8 @@ async fn rehearse(
     }
     let mut findings = failures(&outcomes);
     if hold.state == State::Asleep {
-        findings.extend(outcomes.iter().filter_map(|outcome| refusal(&outcome.report)));
+        let refusals = outcomes.iter().filter_map(|outcome| refusal(&outcome.report));
+        findings.extend(refusals.map(Diagnostic::error));
     }
     findings.iter().for_each(tell);
     Ok(if findings.is_empty() { Verdict::Fine } else { Verdict::Findings })

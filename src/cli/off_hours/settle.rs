@@ -26,13 +26,15 @@ pub struct Goal<'a> {
 }
 
 impl Goal<'_> {
-    pub async fn reach(&self, scene: &Scene) -> anyhow::Result<()> {
+    /// Gives the pools as they stood last.
+    pub async fn reach(&self, scene: &Scene) -> anyhow::Result<Vec<Report>> {
         let has_controller = scene.controller == Controller::Live;
         // Whoever wakes a pool wants it at once. A sleep is the controller's, if there is one.
         let mut acts = self.state == State::Awake || !has_controller;
         let (started, mut recorder) = (Instant::now(), Recorder::new(&scene.client));
-        let mut told = HashSet::new();
-        for round in 1.. {
+        let (mut told, mut round) = (HashSet::new(), 0);
+        loop {
+            round += 1;
             let outcomes = match self.round(scene, acts).await {
                 // A wait can take hours, and outlast an upgrade of the control plane.
                 Err(error) if self.wait && round > 1 && !self.is_late(started) => {
@@ -52,7 +54,11 @@ impl Goal<'_> {
                 acts = false;
             } else if faults.any(|fault| fault.error.is_refusal() || !self.wait) {
                 failures(&outcomes).iter().for_each(tell);
-                bail!("not every pool could {}", self.state.verb());
+                ensure!(
+                    acts,
+                    "cannot follow every pool; the controller carries out the hold anyway"
+                );
+                bail!("not every pool could {}; the hold stays", self.state.verb());
             }
             let is_busy = |work: &Work| !work.taken.is_empty() || !work.left.is_empty();
             let is_busy = acts && works().any(is_busy);
@@ -63,7 +69,7 @@ impl Goal<'_> {
                 news.filter(|line| told.insert(line.clone())).for_each(say);
             }
             if is_reached || !self.wait && !is_busy {
-                break;
+                return Ok(outcomes.into_iter().map(|outcome| outcome.report).collect());
             }
             ensure!(self.wait || round < MOST_ROUNDS, "the pools keep changing; try --wait");
             ensure!(
@@ -72,7 +78,6 @@ impl Goal<'_> {
             );
             tokio::time::sleep(PAUSE).await;
         }
-        Ok(())
     }
 
     async fn round(&self, scene: &Scene, acts: bool) -> anyhow::Result<Vec<Outcome>> {

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Controller, NO_SCHEDULES, Scene, failures, listing};
 use crate::cli::{Verdict, config, say, single_threaded_runtime, tell};
 use crate::clock::Clock;
+use crate::diagnostic::Diagnostic;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -52,6 +53,8 @@ impl Args {
         if !reports.is_empty() {
             scene.warn_unless_live("no pool will sleep or wake by itself");
         }
+        let differences = scene.schedules.iter().filter_map(|schedule| scene.difference(schedule));
+        differences.for_each(|difference| tell(&Diagnostic::warning(difference)));
         let failures = failures(&outcomes);
         failures.iter().for_each(tell);
         Ok(if failures.is_empty() { Verdict::Fine } else { Verdict::Findings })

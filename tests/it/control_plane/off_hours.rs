@@ -72,6 +72,12 @@ impl Inputs {
         self.policies.set(&[("off-hours.yaml", String::from_iter(documents))]);
     }
 
+    /// The path of a `staging` that was never deployed.
+    fn forceful_example(&self) -> String {
+        let example = std::fs::read_to_string("docs/examples/off-hours.yaml").unwrap();
+        self.scratch.write("edited.yaml", example + "  drain: force\n")
+    }
+
     fn clock_flag(&self) -> String {
         format!("--clock-file={}", self.scratch.path().join("time").display())
     }
@@ -144,10 +150,14 @@ impl Rig {
     }
 
     fn metric(&self, name: &str, schedule: &str, state: &str) -> f64 {
-        self.controller.metric(&format!(
-            r#"jobpack_sleep_{name}{{schedule="{schedule}",state="{state}"}}"#
-        ))
+        self.controller
+            .metric(&format!(r#"jobpack_sleep_{name}{{schedule="{schedule}",state="{state}"}}"#))
     }
+}
+
+#[track_caller]
+fn assert_fails(run: &Finished, words: &str) {
+    assert!(run.code == Some(1) && run.stderr.contains(words), "{run:?}");
 }
 
 fn weeknights(pools: &str) -> String {

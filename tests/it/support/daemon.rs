@@ -70,10 +70,14 @@ impl Daemon {
         samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 
-    /// Stops the server, so that its log is complete, and returns the log's lines.
-    pub fn stop(&mut self) -> Vec<Value> {
+    pub fn shut_down(&mut self) {
         self.process.send_sigterm();
         assert!(self.process.wait().success());
+    }
+
+    /// Stops the server, so that its log is complete, and returns the log's lines.
+    pub fn stop(&mut self) -> Vec<Value> {
+        self.shut_down();
         self.process.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

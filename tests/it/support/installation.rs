@@ -137,18 +137,25 @@ impl Installation {
     pub fn with_hooks(&self, hooks: &[&str], helm: impl FnOnce() -> String + Send) {
         std::thread::scope(|scope| {
             scope.spawn(helm);
-            hooks.iter().for_each(|hook| self.run_hook(hook));
+            let mut done = Vec::new();
+            hooks.iter().for_each(|hook| self.run_hook(hook, &mut done));
         });
     }
 
-    fn run_hook(&self, name: &str) {
+    /// `hook` is its name, and then any flags that only a test needs. `done` has the Jobs' uids.
+    fn run_hook(&self, hook: &str, done: &mut Vec<Value>) {
+        let mut words = hook.split(' ');
+        let name = words.next().unwrap();
         let api = &self.cluster.api;
-        let job = format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/jobpack-{name}");
-        let job = wait_for("the hook", || api.get(&job).ok());
+        let path = format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/jobpack-{name}");
+        let job = wait_for("the hook", || {
+            api.get(&path).ok().filter(|job| !done.contains(&job["metadata"]["uid"]))
+        });
         let mut args = command_of(&self.cluster, &job);
         args.iter_mut()
             .filter(|arg| arg.starts_with("--for="))
             .for_each(|arg| *arg = "--for=1s".into());
+        args.extend(words.map(str::to_owned));
         jobpack(&args, "").text();
         let (pods, uid) = (format!("/api/v1/namespaces/{NAMESPACE}/pods"), &job["metadata"]["uid"]);
         let own = format!("{pods}?labelSelector=controller-uid={}", uid.as_str().unwrap());
@@ -157,6 +164,7 @@ impl Installation {
         });
         api.patch(&format!("{pods}/{pod}/status"), &json!({"status": {"phase": "Succeeded"}}))
             .unwrap();
+        done.push(uid.clone());
     }
 
     /// So that no miss can hide. Call it before any replica gets connections.

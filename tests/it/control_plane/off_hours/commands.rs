@@ -2,15 +2,10 @@
 
 use serde_json::json;
 
-use super::{FRIDAY_NIGHT, Rig, weeknights};
-use crate::support::command::Finished;
+use super::{FRIDAY_NIGHT, Rig, assert_fails, weeknights};
 use crate::support::installation::NAMESPACE;
+use crate::support::karpenter::POOLS;
 use crate::support::wait_for;
-
-#[track_caller]
-fn assert_fails(run: &Finished, words: &str) {
-    assert!(run.code == Some(1) && run.stderr.contains(words), "{run:?}");
-}
 
 pub fn holds_last_until_the_next_transition(rig: &mut Rig) {
     rig.begin(&[("staging", &weeknights("batch")), ("demo", "nodePools: [web]")]);
@@ -32,12 +27,17 @@ pub fn holds_last_until_the_next_transition(rig: &mut Rig) {
         &rig.jobpack("sleep staging --policies policies"),
         "there is no schedule `staging`",
     );
-    let edited =
-        std::fs::read_to_string("docs/examples/off-hours.yaml").unwrap() + "  drain: force\n";
-    let edited = rig.inputs.scratch.write("edited.yaml", edited);
+    let edited = rig.inputs.forceful_example();
     assert_fails(&rig.jobpack(&format!("sleep staging --policies {edited}")), "deploy your files");
     assert_eq!(ledger(), before);
 
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| rig.jobpack("sleep staging --for 1h --wait"));
+        wait_for("the block", || karpenter.is_blocked("batch").then_some(()));
+        api.patch(&format!("{POOLS}/batch"), &json!({"spec": {"replicas": 1}})).unwrap();
+        assert_fails(&waiting.join().unwrap(), "batch will not sleep: it is static");
+        api.patch(&format!("{POOLS}/batch"), &json!({"spec": {"replicas": null}})).unwrap();
+    });
     assert_fails(
         &rig.jobpack("sleep staging --for 1h --wait --timeout 1s"),
         "held by default/nightly",

@@ -1,12 +1,14 @@
 //! The controller is killed between any two writes, or is not there at all.
 
+use std::process::Command;
+
 use super::{FRIDAY_NIGHT, Inputs, MONDAY_MORNING, weeknights};
 use crate::support::cluster::Cluster;
-use crate::support::command::jobpack;
+use crate::support::command::{finish, jobpack};
 use crate::support::installation::NAMESPACE;
 use crate::support::karpenter::Karpenter;
 use crate::support::tripwire::Proxy;
-use crate::support::{wait_for, yaml};
+use crate::support::{in_repository, wait_for, yaml};
 
 /// A block, two cordons, three deletions and an eviction.
 const WRITES_TO_SLEEP: usize = 7;
@@ -118,8 +120,22 @@ fn commands_need_no_controller(stage: &Stage<'_>) {
     );
     assert!(run(&["status", own]).text().contains("draining (on demand)"));
 
+    wake_by_hand_as_the_docs_say(karpenter.0);
+    assert_eq!((karpenter.is_blocked("batch"), stage.cordons()), (false, 0));
+
+    run(&["sleep", "staging", own]).text();
+    assert_eq!((karpenter.is_blocked("batch"), stage.cordons()), (true, 1));
     run(&["wake", "--all"]).text();
     assert_eq!((karpenter.is_blocked("batch"), stage.cordons()), (false, 0));
     assert!(run(&["status", own]).text().contains("awake"));
     karpenter.0.api.delete(&format!("/api/v1/namespaces/{NAMESPACE}/configmaps")).unwrap();
+}
+
+fn wake_by_hand_as_the_docs_say(cluster: &Cluster) {
+    let page = std::fs::read_to_string(in_repository("docs/off-hours.md")).unwrap();
+    let recipe = page.split("```sh\n").find(|part| part.starts_with("kubectl ")).unwrap();
+    let (recipe, kubectl) = (recipe.split_once("```").unwrap().0, cluster.kubectl_command());
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", &recipe.replace("kubectl", r#""$0" "$@""#)]).arg(kubectl.get_program());
+    assert!(finish(shell.args(kubectl.get_args()), "").text().contains(r#""limit":"pods""#));
 }

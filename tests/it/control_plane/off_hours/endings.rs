@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{FRIDAY_NIGHT, MONDAY_MORNING, Rig, weeknights};
+use super::{FRIDAY_NIGHT, MONDAY_MORNING, Rig, assert_fails, weeknights};
 use crate::support::installation::NAMESPACE;
 use crate::support::karpenter::{CLAIMS, POOLS};
 use crate::support::{wait_for, yaml};
@@ -44,7 +44,10 @@ pub fn a_faulty_edit_changes_nothing_and_a_dropped_pool_wakes(rig: &mut Rig) {
     assert!(rig.karpenter().is_blocked("web"));
     assert_eq!(rig.controller.metric(IN_USE), 0.0);
 
-    rig.controller.stop();
+    rig.controller.shut_down();
+    let edited = format!("--policies={}", rig.inputs.forceful_example());
+    assert_fails(&rig.jobpack(&format!("sleep staging {edited}")), "deploy your files");
+    assert!(rig.jobpack(&format!("status {edited}")).stderr.contains("does not have `staging`"));
     rig.inputs.set_time(MONDAY_MORNING);
     rig.controller = rig.inputs.start_controller(&rig.installation.controller_args());
     rig.settle();
@@ -58,6 +61,15 @@ pub fn a_faulty_edit_changes_nothing_and_a_dropped_pool_wakes(rig: &mut Rig) {
     assert!(!rig.karpenter().is_cordoned("web-a"));
     assert_eq!(rig.controller.metric(IN_USE), 1.0);
     rig.edit(&[], "Reloaded");
+    wait_for("the last pool to wake", || (!rig.karpenter().is_blocked("batch")).then_some(()));
+
+    // The same, if the file is emptied while no controller runs.
+    rig.edit(&[("staging", &weeknights("batch"))], "Reloaded");
+    wait_for("the block", || rig.karpenter().is_blocked("batch").then_some(()));
+    rig.controller.shut_down();
+    rig.inputs.set_schedules(&[]);
+    rig.controller = rig.inputs.start_controller(&rig.installation.controller_args());
+    assert_eq!(rig.controller.metric(IN_USE), 1.0);
     wait_for("the last pool to wake", || (!rig.karpenter().is_blocked("batch")).then_some(()));
 }
 
@@ -76,12 +88,13 @@ pub fn switching_off_and_uninstalling_wake_every_pool(rig: &mut Rig) {
     };
 
     wait_for("the pools to sleep", || (marks() == [true; 3]).then_some(()));
-    installation.with_hooks(&["wake"], || switch(false));
+    let wake = format!("wake {}", rig.inputs.clock_flag());
+    installation.with_hooks(&[&wake, &wake], || switch(false));
     assert_eq!(marks(), [false; 3]);
 
     switch(true);
     wait_for("the pools to sleep", || (marks() == [true; 3]).then_some(()));
-    installation.with_hooks(&["release", "wake"], || helm("uninstall jobpack"));
+    installation.with_hooks(&["release", &wake], || helm("uninstall jobpack"));
     assert_eq!(marks(), [false; 3]);
     let kinds = "configmaps,clusterroles,roles,serviceaccounts,validatingadmissionpolicies";
     let left = ["get", kinds, "-A", "-l", "app.kubernetes.io/name=jobpack", "-o", "name"];
