@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::endpoint::Endpoint;
 use crate::statistics::quantile;
 use crate::support::cluster::{Cluster, WEBHOOKS};
+use crate::support::turn::Turn;
 use crate::support::webhook::Webhook;
 use crate::support::{in_repository, wait_for, yaml_documents};
 use crate::targets::Targets;
@@ -49,10 +50,13 @@ fn is_right(contender: &str, sent: &Value, created: &Value) -> bool {
 }
 
 pub fn run(peers: &[Endpoint], targets: &mut Targets) -> Result<()> {
-    let cluster = Cluster::start_with(&[
-        ("feature-gates", "MutatingAdmissionPolicy=true"),
-        ("runtime-config", "admissionregistration.k8s.io/v1beta1=true"),
-    ]);
+    let cluster = Cluster::start_with(
+        Turn::alone(),
+        &[
+            ("feature-gates", "MutatingAdmissionPolicy=true"),
+            ("runtime-config", "admissionregistration.k8s.io/v1beta1=true"),
+        ],
+    );
     cluster.add_namespaces(&[NAMESPACE]);
     cluster.kubectl(&["create", "-f", "-"], include_str!("policies/admission-policy.yaml")).text();
     let policies = cluster.scratch.write("policies.yaml", mutations::POLICIES);

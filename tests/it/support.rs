@@ -18,11 +18,13 @@ pub mod process;
 pub mod prometheus;
 pub mod tools;
 pub mod tripwire;
+pub mod turn;
 pub mod volume;
 pub mod webhook;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -98,10 +100,16 @@ pub fn patched(pod: &Value, answer: &Value) -> Option<Value> {
     Some(pod)
 }
 
+/// From below the range that the kernel hands out, so that no other test gets one before it is bound.
 pub fn free_ports<const N: usize>() -> [u16; N] {
-    [(); N]
-        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-        .map(|held| held.local_addr().unwrap().port())
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let next = || {
+        // Two runs of the suite start far apart.
+        let offset = std::process::id() % 60 * 200 + TRIED.fetch_add(1, Ordering::Relaxed);
+        20_000 + u16::try_from(offset % 12_000).unwrap()
+    };
+    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    [(); N].map(|()| std::iter::repeat_with(next).take(1000).find(is_free).unwrap())
 }
 
 #[track_caller]

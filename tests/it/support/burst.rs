@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::pacing::{Paced, count_by_node, create_burst, pod, teams};
+use super::turn::Turn;
 use super::{wait_for, yaml};
 
 pub const LIMIT: usize = 8;
@@ -25,7 +26,7 @@ pub fn start() -> Paced {
         json_patch::merge(&mut common, spec);
         *spec = common;
     }
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_with(Turn::alone(), &[]);
     cluster.add_namespaces(&teams());
     Paced::on(cluster, &policies, &json!({}))
 }

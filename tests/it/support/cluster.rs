@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Weak;
 use std::time::Duration;
 
 use base64::Engine;
@@ -17,6 +17,7 @@ use super::command::{Finished, finish};
 use super::kubelet::Kubelet;
 use super::pki::{Pki, client_trusting};
 use super::process::{Process, Scratch};
+use super::turn::Turn;
 use super::webhook::Webhook;
 use super::{free_ports, in_repository, job_pod, list, wait_for, yaml_documents};
 
@@ -131,7 +132,7 @@ pub struct Cluster {
     api_server: Option<Process>,
     _processes: Vec<Process>,
     pub scratch: Scratch,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Turn,
 }
 
 fn launch(name: &str, flags: &[String], scratch: &Scratch) -> Process {
@@ -144,13 +145,10 @@ fn as_flags(pairs: &[(&str, &str)]) -> Vec<String> {
 
 impl Cluster {
     pub fn start() -> Self {
-        Self::start_with(&[])
+        Self::start_with(Turn::shared(), &[])
     }
 
-    /// Waits for its turn: one control plane is all that a small machine runs well.
-    pub fn start_with(more_api_server_flags: &[(&str, &str)]) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn start_with(turn: Turn, more_api_server_flags: &[(&str, &str)]) -> Self {
         let scratch = Scratch::new();
         let pki = Pki::new(&scratch);
         let start = |name: &str, flags: &[(&str, &str)]| launch(name, &as_flags(flags), &scratch);
