@@ -72,8 +72,8 @@ fn byte_range(location: &Location) -> Range<usize> {
     start..start + span.byte_len().unwrap_or(span.len()) as usize
 }
 
-/// Gives a cure for an unknown key that is no mere misspelling, from the key and its valid
-/// neighbours.
+/// Gives a cure for an unknown key or value that is no mere misspelling, from it and those that are
+/// valid in its place.
 pub type KeyCure = fn(&str, &[&str]) -> Option<&'static str>;
 
 /// Reads jobpack's own files, in which `no` and `on` are words.
@@ -129,7 +129,9 @@ fn diagnose(error: &Error, key_cure: KeyCure) -> Diagnostic {
                 .cure(key_cure(field, expected).map_or_else(|| choose(field, expected), Into::into))
         }
         Error::SerdeUnknownVariant { variant, expected, .. } => {
-            Diagnostic::error(format!("unknown value `{variant}`")).cure(choose(variant, expected))
+            let cure = key_cure(variant, expected);
+            Diagnostic::error(format!("unknown value `{variant}`"))
+                .cure(cure.map_or_else(|| choose(variant, expected), Into::into))
         }
         Error::SerdeMissingField { field, .. } => {
             Diagnostic::error(format!("`{field}` is missing")).cure(format!("add `{field}:` here"))

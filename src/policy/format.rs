@@ -353,6 +353,7 @@ impl Settings for Bounds {
 pub fn cure_for_key(key: &str, valid: &[&str]) -> Option<&'static str> {
     let beside = |neighbour| valid.contains(&neighbour);
     Some(match key {
+        _ if beside("Policy") => "write `Policy`, or `OffHours` for a schedule",
         "namespace" if beside("name") => {
             "a policy is cluster-wide; confine it with `spec.match.namespaces`"
         }

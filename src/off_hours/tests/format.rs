@@ -46,6 +46,12 @@ fn each_fault_has_its_line_and_its_cure() {
 }
 
 #[test]
+fn an_unknown_kind_is_told_of_both_kinds() {
+    let text = document("a", "nodePools: [a]").replace("OffHours", "SleepSchedule");
+    assert!(faults(&text).contains("write `Policy`, or `OffHours` for a schedule"));
+}
+
+#[test]
 fn policies_and_schedules_share_a_file_in_any_order_and_style() {
     let as_json = document_of(&schedule_named("c", "nodePools: c"));
     let kind_last = "spec:\n  nodePools: [b] # größer\nmetadata: {name: b}\napiVersion: jobpack.dev/v1\nkind: \"OffHours\"\n";
