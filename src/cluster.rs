@@ -20,6 +20,8 @@ use kube::{Client, Config};
 
 use crate::names::FIELD_MANAGER;
 
+/// A field selector for pods.
+pub const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Between attempts at a call or a watch that failed. Short, because pods are patched on stale
 /// facts meanwhile, and a few replicas are no load.

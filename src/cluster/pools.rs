@@ -15,12 +15,11 @@ use serde_json::json;
 
 use super::ledger::{Contents, Ledger};
 use super::watch::{Kind, Raw, list_strictly};
-use super::{CallError, call, patch_params};
+use super::{CallError, NOT_ENDED, call, patch_params};
 use crate::names;
 use crate::off_hours::{Claim, Fleet, Node, Pod, Pool, Step, Survey};
 
 pub const CALLS_AT_ONCE: usize = 8;
-const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 macro_rules! karpenter_kind {
     ($kind:ident, $plural:literal) => {

@@ -14,6 +14,7 @@ use super::Health;
 use super::metrics::Peaks;
 use super::placeholders::Placeholders;
 use super::writer::Writer;
+use crate::cluster::NOT_ENDED;
 use crate::cluster::watch::{self, Change, Kind, Reader};
 use crate::pace::{self, Job, Node, Plan, Pod, State, Uid};
 
@@ -96,9 +97,8 @@ impl Pacer {
     }
 
     fn watch_all(&self) -> impl Stream<Item = News> + use<> {
-        let unfinished = "status.phase!=Succeeded,status.phase!=Failed";
         let watches: [_; WATCHES] = [
-            self.watch::<core::Pod, _>(unfinished, |json| Pod::read(json).map(Some), Object::Pod),
+            self.watch::<core::Pod, _>(NOT_ENDED, |json| Pod::read(json).map(Some), Object::Pod),
             self.watch::<core::Node, _>("", |json| Node::read(json).map(Some), Object::Node),
             self.watch::<batch::Job, _>("", Job::read, Object::Job),
         ];

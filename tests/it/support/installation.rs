@@ -100,14 +100,11 @@ impl Installation {
             let path = mount["mountPath"].as_str().unwrap();
             self.volumes.entry(path.to_owned()).or_insert_with(|| Volume::new(&[])).set(&files);
         }
-        let args = list(&container["args"]).iter().map(|arg| arg.as_str().unwrap().to_owned());
+        let args = command_of(&self.cluster, &deployment).into_iter();
         let relocate = |arg: String| {
             self.volumes.iter().fold(arg, |arg, (path, volume)| arg.replace(path, &volume.path("")))
         };
-        self.args =
-            args.filter(|arg| arg != "serve" && !arg.contains("listen=")).map(relocate).collect();
-        let account = pod["serviceAccountName"].as_str().unwrap();
-        self.args.push(format!("--kubeconfig={}", self.cluster.kubeconfig_of(NAMESPACE, account)));
+        self.args = args.filter(|arg| arg != "serve").map(relocate).collect();
     }
 
     /// Can be called on another thread.
