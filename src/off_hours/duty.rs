@@ -148,7 +148,7 @@ impl Duty<'_> {
     /// that jobs get their full time after a late start too.
     pub(super) fn force_at(&self, now: Timestamp) -> Option<Timestamp> {
         let (schedule, _) = self.rule.filter(|_| self.is_to_sleep())?;
-        let since = self.pool?.new_block(now)?.since;
-        since.min(now).checked_add(schedule.patience?).ok()
+        let since = self.pool?.block().map_or(now, |block| block.since.min(now));
+        since.checked_add(schedule.patience?).ok()
     }
 }
