@@ -50,6 +50,7 @@ pub mod pace;
 mod pod;
 mod policy;
 mod quantity;
+mod scheduling;
 pub mod server;
 mod source;
 mod store;

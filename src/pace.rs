@@ -5,24 +5,21 @@
 //! ```
 
 mod job;
-mod node;
 mod placeholder;
-mod placement;
 mod plan;
 mod pod;
-mod resources;
 mod settings;
 mod state;
 mod steering;
 
 pub use self::job::Job;
-pub use self::node::Node;
 pub use self::placeholder::Placeholder;
 pub use self::plan::{Census, Order, Plan, Release, Step, plan};
 pub use self::pod::{NO_ROOM, Pod, Stage, Ticket};
 pub use self::settings::Settings;
 pub use self::state::{Failure, State, Uid};
 pub use self::steering::Nomination;
+pub use crate::scheduling::Node;
 
 #[cfg(test)]
 mod tests;

@@ -8,8 +8,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Value, json};
 
-use super::resources::Resources;
 use crate::names;
+use crate::scheduling::Resources;
 
 #[derive(Debug)]
 pub struct Placeholder {

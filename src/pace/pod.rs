@@ -5,9 +5,9 @@ mod view;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, SystemTime};
 
-use super::resources::Resources;
 use super::{Job, Release, Settings};
 use crate::pod::Pairs;
+use crate::scheduling::Resources;
 
 /// The message that tells our `Unschedulable` from the scheduler's.
 pub const NO_ROOM: &str = "jobpack holds this pod until a node has room for it";

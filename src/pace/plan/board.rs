@@ -5,10 +5,9 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use super::queue::{Progress, Sorted, Waiter};
-use crate::pace::placement::{Placement, Tier};
 use crate::pace::pod::{Ceiling, LabelSet, Model};
-use crate::pace::resources::Resources;
 use crate::pace::{Node, Pod, State};
+use crate::scheduling::{Placement, Resources, Tier};
 
 pub struct Board<'a> {
     pub rooms: Vec<Room<'a>>,

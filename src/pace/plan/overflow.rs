@@ -8,7 +8,7 @@ use super::starts::Seated;
 use super::{Order, Plan, Release};
 use crate::pace::Placeholder;
 use crate::pace::pod::Ceiling;
-use crate::pace::resources::Resources;
+use crate::scheduling::Resources;
 
 /// A pod and its shape.
 type Unseated<'q, 'a> = (&'q Waiter<'a>, usize);

@@ -8,10 +8,9 @@ use serde_json::value::RawValue;
 
 use super::{Ceiling, LabelSet, Model, NO_ROOM, Pod, Stage, Ticket};
 use crate::pace::Settings;
-use crate::pace::placement::Placement;
-use crate::pace::resources::Resources;
 use crate::pod::{Affinity, Gate, Pairs, SpreadConstraint, Text};
 use crate::policy::Cap;
+use crate::scheduling::{Placement, Resources};
 use crate::{duration, names};
 
 #[derive(Deserialize)]
@@ -194,26 +193,15 @@ impl<'a> View<'a> {
         }
     }
 
-    /// As the scheduler counts them: a sidecar runs beside all that starts after it.
     fn requests(&self) -> Resources {
-        let (mut running, mut peak) = (Resources::default(), Resources::default());
-        for container in &self.spec.init_containers {
-            let mut during = running.clone();
-            during.add(&container.resources.requests);
-            peak.raise_to(&during);
-            if *container.restart_policy == *"Always" {
-                running = during;
-            }
-        }
-        self.spec
-            .containers
-            .iter()
-            .for_each(|container| running.add(&container.resources.requests));
-        peak.raise_to(&running);
-        peak.override_with(&self.spec.resources.requests);
-        peak.add(&self.spec.overhead);
-        peak.count_as_one_pod();
-        peak
+        let Spec { init_containers, containers, resources, overhead, .. } = &self.spec;
+        let is_sidecar = |container: &Container<'_>| *container.restart_policy == *"Always";
+        Resources::of_pod(
+            init_containers.iter().map(|c| (&c.resources.requests, is_sidecar(c))),
+            containers.iter().map(|c| &c.resources.requests),
+            &resources.requests,
+            overhead,
+        )
     }
 
     fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
@@ -255,7 +243,7 @@ impl<'a> View<'a> {
             time_left: own_deadline.into_iter().chain(self.time_left_by_argo()).min(),
             has_other_gate: spec.scheduling_gates.iter().any(|gate| *gate.name != *names::PACE),
             may_preempt: *spec.preemption_policy != *"Never",
-            placement: self.placement().into(),
+            placement: Placement::json(spec.node_selector, spec.affinity, spec.tolerations).into(),
             ceiling: self.ceiling(),
         }
     }
@@ -272,22 +260,6 @@ impl<'a> View<'a> {
             self.spec.containers.iter().filter_map(|c| parse::<Vec<Variable<'_>>>(c.env).ok()?);
         let deadline = lists.flatten().find(|variable| *variable.name == *"ARGO_DEADLINE")?;
         Some(time(deadline.value.as_deref())?.duration_since(self.created()).unwrap_or_default())
-    }
-
-    fn placement(&self) -> String {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct NodeRules<'a> {
-            #[serde(borrow)]
-            node_affinity: Option<&'a RawValue>,
-        }
-        let rules = parse::<NodeRules<'_>>(self.spec.affinity).ok().flatten();
-        let [selector, affinity, tolerations] =
-            [self.spec.node_selector, rules.and_then(|r| r.node_affinity), self.spec.tolerations]
-                .map(|field| field.map_or("null", RawValue::get));
-        format!(
-            r#"{{"nodeSelector":{selector},"affinity":{{"nodeAffinity":{affinity}}},"tolerations":{tolerations}}}"#
-        )
     }
 
     fn ceiling(&self) -> Option<Ceiling> {

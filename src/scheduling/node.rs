@@ -1,4 +1,4 @@
-//! What the plan keeps of a node.
+//! What decides which pods a node takes.
 
 use std::sync::Arc;
 
@@ -7,14 +7,15 @@ use serde::Deserialize;
 use super::resources::Resources;
 use crate::pod::{Pairs, Text, Toleration, items};
 
+/// A node, as the scheduler sees it.
 #[derive(Debug, PartialEq)]
 pub struct Node {
-    pub(super) name: Arc<str>,
+    pub(crate) name: Arc<str>,
     /// Ready, not cordoned and not being deleted.
-    pub(super) takes_pods: bool,
-    pub(super) allocatable: Resources,
-    pub(super) labels: Pairs<'static>,
-    pub(super) taints: Vec<Taint>,
+    pub(crate) takes_pods: bool,
+    pub(crate) allocatable: Resources,
+    pub(crate) labels: Pairs<'static>,
+    pub(crate) taints: Vec<Taint>,
 }
 
 #[derive(Debug, Deserialize, PartialEq)]
@@ -39,6 +40,7 @@ impl Taint {
 }
 
 impl Node {
+    /// From the JSON of a Node object.
     pub fn read(json: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Object<'a> {

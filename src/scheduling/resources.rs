@@ -21,6 +21,31 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// Each init container comes with whether it is a sidecar, which runs beside all that starts
+    /// after it.
+    pub fn of_pod<'a>(
+        init_containers: impl Iterator<Item = (&'a Self, bool)>,
+        containers: impl Iterator<Item = &'a Self>,
+        pod_level: &Self,
+        overhead: &Self,
+    ) -> Self {
+        let (mut running, mut peak) = (Self::default(), Self::default());
+        for (requests, is_sidecar) in init_containers {
+            let mut during = running.clone();
+            during.add(requests);
+            peak.raise_to(&during);
+            if is_sidecar {
+                running = during;
+            }
+        }
+        containers.for_each(|requests| running.add(requests));
+        peak.raise_to(&running);
+        peak.override_with(pod_level);
+        peak.add(overhead);
+        peak.common[PODS] = 1;
+        peak
+    }
+
     fn entry(&mut self, name: &str) -> &mut i64 {
         if let Some(index) = COMMON.iter().position(|common| *common == name) {
             return &mut self.common[index];
@@ -51,17 +76,13 @@ impl Resources {
         self.combine(other, i64::saturating_sub);
     }
 
-    pub fn raise_to(&mut self, other: &Self) {
+    fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }
 
     /// Takes each amount that `other` has.
-    pub fn override_with(&mut self, other: &Self) {
+    fn override_with(&mut self, other: &Self) {
         self.combine(other, |own, other| if other > 0 { other } else { own });
-    }
-
-    pub fn count_as_one_pod(&mut self) {
-        self.common[PODS] = 1;
     }
 
     /// As in the scheduler, a pod fits an overcommitted resource that it does not ask for.

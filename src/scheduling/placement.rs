@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::node::Node;
 use crate::pod::{Affinity, NodeTerm, Operator, Pairs, Toleration, items};
@@ -25,6 +26,27 @@ pub struct Tier {
 }
 
 impl<'a> Placement<'a> {
+    /// From the spec's fields of these names, without what `affinity` says of other pods.
+    pub fn json(
+        node_selector: Option<&RawValue>,
+        affinity: Option<&RawValue>,
+        tolerations: Option<&RawValue>,
+    ) -> String {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct NodeRules<'a> {
+            #[serde(borrow)]
+            node_affinity: Option<&'a RawValue>,
+        }
+        let rules = affinity.and_then(|raw| serde_json::from_str::<NodeRules<'_>>(raw.get()).ok());
+        let [selector, affinity, tolerations] =
+            [node_selector, rules.and_then(|rules| rules.node_affinity), tolerations]
+                .map(|field| field.map_or("null", RawValue::get));
+        format!(
+            r#"{{"nodeSelector":{selector},"affinity":{{"nodeAffinity":{affinity}}},"tolerations":{tolerations}}}"#
+        )
+    }
+
     /// `None` if it has an operator whose meaning is not known here.
     pub fn read(json: &'a str) -> Option<Self> {
         let placement: Self = serde_json::from_str(json).ok()?;
