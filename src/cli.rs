@@ -4,12 +4,14 @@ mod check;
 mod config;
 mod controller;
 mod daemon;
+mod doctor;
 mod facts;
 mod import;
 mod off_hours;
 mod preview;
 mod release;
 mod render;
+mod report;
 mod serve;
 mod socket;
 mod subject;
@@ -20,14 +22,19 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::diagnostic::Diagnostic;
 use crate::policy;
+use crate::words::count;
 
 /// Packs, protects, steers and right-sizes Job and Argo Workflow pods
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Exit status: 0 fine, 1 findings or invalid input, 2 wrong call.")]
+#[command(
+    version,
+    propagate_version = true,
+    after_help = "Exit status: 0 fine, 1 findings or invalid input, 2 wrong call."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -49,6 +56,12 @@ enum Command {
     /// Run your own test cases for policies
     #[command(after_help = "Example:\n  jobpack test policies/tests")]
     Test(test::Args),
+    /// Find out whether jobpack works in a cluster, and what there works against it
+    #[command(after_help = "Example:\n  jobpack doctor --context production --asg groups.json")]
+    Doctor(doctor::Args),
+    /// Show how full the nodes are, and what keeps each from being scaled in
+    #[command(after_help = "Example:\n  jobpack report --context production --html report.html")]
+    Report(report::Args),
     /// Write a usage table
     #[command(subcommand)]
     Usage(usage::Command),
@@ -75,6 +88,12 @@ enum Command {
     /// Print the JSON Schema of policies and schedules, for editors
     #[command(after_help = "Example:\n  jobpack schema > policy.schema.json")]
     Schema,
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(jobpack completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command ended, once it has said all that it has to say.
@@ -91,6 +110,8 @@ pub fn run() -> ExitCode {
         Command::Preview(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Test(args) => args.run(),
+        Command::Doctor(args) => args.run(),
+        Command::Report(args) => args.run(),
         Command::Usage(command) => command.run(),
         Command::Import(command) => command.run(),
         Command::Controller(args) => args.run(),
@@ -99,13 +120,18 @@ pub fn run() -> ExitCode {
         Command::Wake(args) => args.run(),
         Command::Status(args) => args.run(),
         Command::Schema => print_schema(),
+        Command::Completions { shell } => print_completions(shell),
     };
     match verdict {
         Ok(Verdict::Fine) => return ExitCode::SUCCESS,
         Ok(Verdict::Findings) => {}
         // The reader has seen enough, as with `| head`.
         Err(error) if is_broken_pipe(&error) => return ExitCode::SUCCESS,
-        Err(error) => tell(&Diagnostic::error(format!("{error:#}"))),
+        Err(error) => match error.downcast_ref::<Diagnostic>().filter(|_| error.chain().len() == 1)
+        {
+            Some(diagnostic) => tell(diagnostic),
+            None => tell(&Diagnostic::error(format!("{error:#}"))),
+        },
     }
     ExitCode::FAILURE
 }
@@ -119,13 +145,17 @@ fn print_schema() -> anyhow::Result<Verdict> {
     Ok(Verdict::Fine)
 }
 
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<Verdict> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "jobpack", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(Verdict::Fine)
+}
+
 fn single_threaded_runtime() -> anyhow::Result<tokio::runtime::Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.context("cannot start the runtime")
-}
-
-fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
 }
 
 /// Ends the process with the status of a wrong call.

@@ -1,11 +1,15 @@
 //! Talking to the API server.
 
+pub mod deployed;
 pub mod events;
+pub mod examination;
 pub mod facts;
 pub mod gated;
+pub mod inventory;
 pub mod lease;
 pub mod ledger;
 pub mod pools;
+mod probe;
 pub mod round;
 pub mod sweep;
 pub mod watch;
@@ -18,6 +22,7 @@ use kube::api::{PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
+use crate::inventory::Gap;
 use crate::names::FIELD_MANAGER;
 
 /// A field selector for pods.
@@ -51,6 +56,12 @@ impl Address {
     pub fn own() -> Option<Self> {
         let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
         (is_in_pod && Path::new(POD_TOKEN).exists()).then_some(Self::Own)
+    }
+
+    /// What kubectl would use.
+    pub fn current() -> Self {
+        let own = Self::own().filter(|_| Kubeconfig::read().is_err());
+        own.unwrap_or(Self::Kubeconfig { file: None, context: None })
     }
 
     /// Makes no call yet.
@@ -130,6 +141,14 @@ impl CallError {
     /// Whether a permission, a validation or an admission policy forbids the write as it is.
     pub fn is_refusal(&self) -> bool {
         matches!(self.status(), Some(400 | 403 | 422))
+    }
+
+    /// `action` is such as "list pods".
+    pub fn gap(&self, action: &str) -> Gap {
+        Gap(match self.status() {
+            Some(403) => format!("you lack the permission to {action}"),
+            _ => format!("cannot {action}: {self}"),
+        })
     }
 
     fn status(&self) -> Option<u16> {

@@ -23,6 +23,14 @@ pub enum Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
+    pub fn of(pod: &'a Pod<'_>) -> Option<Self> {
+        let job = pod.owners().iter().find(|owner| owner.is_job()).map(|job| Self::Job(&job.name));
+        job.or_else(|| {
+            let workflow = pod.owners().iter().find(|owner| owner.is_workflow())?;
+            Some(Self::Workflow { name: &workflow.name, pod: pod.name().unwrap_or_default() })
+        })
+    }
+
     /// Most specific first.
     fn workloads(self) -> Vec<Cow<'a, str>> {
         match self {
@@ -40,17 +48,20 @@ impl<'a> Origin<'a> {
 
 /// The names to try, most specific first. Empty for a pod that has no identity.
 pub fn workloads<'a>(pod: &'a Pod<'_>) -> Vec<Cow<'a, str>> {
-    let explicit = [pod.label(names::WORKLOAD), pod.annotation(names::WORKLOAD)];
-    let explicit = explicit.into_iter().flatten().map(str::trim);
-    let mut found: Vec<_> = explicit.filter(|name| !name.is_empty()).map(Cow::from).collect();
-    let job = pod.owners().iter().find(|owner| owner.is_job()).map(|job| Origin::Job(&job.name));
-    let origin = job.or_else(|| {
-        let workflow = pod.owners().iter().find(|owner| owner.is_workflow())?;
-        Some(Origin::Workflow { name: &workflow.name, pod: pod.name().unwrap_or_default() })
-    });
-    found.extend(origin.map(Origin::workloads).unwrap_or_default());
+    let mut found: Vec<_> = explicit_names(pod).collect();
+    found.extend(Origin::of(pod).map(Origin::workloads).unwrap_or_default());
     found.dedup();
     found
+}
+
+/// The name that a row for this pod and its later runs should have.
+pub fn lasting_workload<'a>(pod: &'a Pod<'_>) -> Option<Cow<'a, str>> {
+    explicit_names(pod).next().or_else(|| Origin::of(pod)?.lasting_workload())
+}
+
+fn explicit_names<'a>(pod: &'a Pod<'_>) -> impl Iterator<Item = Cow<'a, str>> {
+    let explicit = [pod.label(names::WORKLOAD), pod.annotation(names::WORKLOAD)];
+    explicit.into_iter().flatten().map(str::trim).filter(|name| !name.is_empty()).map(Cow::from)
 }
 
 fn of_argo_pod<'a>(workflow: &'a str, pod_name: &str) -> Vec<Cow<'a, str>> {

@@ -104,10 +104,14 @@ pub fn all_policy_files(paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     paths.iter().flat_map(|path| policy_files(path).unwrap_or_default())
 }
 
-/// Hidden files are editors' leftovers, or the kubelet's own in a mounted ConfigMap.
 pub fn is_document_file(path: &Path) -> bool {
+    is_document_name(path) && !path.is_dir()
+}
+
+/// Hidden files are editors' leftovers, or the kubelet's own in a mounted ConfigMap.
+pub fn is_document_name(path: &Path) -> bool {
     let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let has_extension =
         |wanted| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(wanted));
-    !is_hidden && ["yaml", "yml", "json"].into_iter().any(has_extension) && !path.is_dir()
+    !is_hidden && ["yaml", "yml", "json"].into_iter().any(has_extension)
 }

@@ -22,6 +22,8 @@ pub const ASLEEP: &str = "jobpack.dev/asleep";
 pub const CORDONED: &str = "jobpack.dev/cordoned";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
+/// The entry of jobpack's registration that is sent pods.
+pub const WEBHOOK: &str = "pods.jobpack.dev";
 /// The name under which the API server records the fields that jobpack wrote.
 pub const FIELD_MANAGER: &str = "jobpack";
 
@@ -29,9 +31,12 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// The label of a pool's NodeClaims and nodes.
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+/// Karpenter taints a node with this, and then neither evicts nor awaits a pod that tolerates it.
+pub const DISRUPTED: &str = "karpenter.sh/disrupted";
 /// The taints that the API server makes every pod tolerate for a while.
 pub const NODE_TROUBLE: [&str; 2] =
     ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+pub const IAM_ROLE: &str = "eks.amazonaws.com/role-arn";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ARGO_WORKFLOW: &str = "workflows.argoproj.io/workflow";
 pub const ARGO_COMPONENT: &str = "workflows.argoproj.io/component";

@@ -23,7 +23,7 @@ use self::documents::Documents;
 pub(crate) use self::format::off_hours::document_of;
 pub(crate) use self::format::{Direction, Mode, SpotMode, SpotProvider};
 use self::index::Index;
-pub(crate) use self::scope::{Candidate, Mismatch, Scope};
+pub(crate) use self::scope::{Candidate, Clause, Mismatch, Scope};
 pub(crate) use self::spot::Spot;
 use crate::diagnostic::Diagnostic;
 use crate::off_hours::Schedule;
@@ -113,6 +113,11 @@ impl Policy {
         }
     }
 
+    /// With the one for its provider's spot taint.
+    pub fn all_tolerations(&self) -> impl Iterator<Item = &Toleration<'static>> {
+        self.tolerations.iter().chain(self.spot.iter().flat_map(|spot| &spot.toleration))
+    }
+
     pub fn actions(&self) -> impl Iterator<Item = Action> {
         Action::ALL.into_iter().filter(|action| self.has(*action))
     }
@@ -139,6 +144,10 @@ impl PolicySet {
         Ok(Self { index: Index::new(&policies), policies, schedules })
     }
 
+    pub(crate) fn none() -> Self {
+        Self { policies: Vec::new(), index: Index::new(&[]), schedules: Vec::new() }
+    }
+
     pub(crate) fn all(&self) -> &[Policy] {
         &self.policies
     }
@@ -154,6 +163,16 @@ impl PolicySet {
     ) -> impl Iterator<Item = &Policy> + use<'_, C> {
         let ranks = self.index.candidates(pod);
         (0..ranks.len()).map(move |at| &self.policies[ranks[at]])
+    }
+
+    /// The policy itself, and then the enforcing ones that may be for its pods too.
+    pub(crate) fn along_with<'a>(&'a self, policy: &'a Policy) -> impl Iterator<Item = &'a Policy> {
+        let others = self.policies.iter().filter(|other| {
+            other.rank != policy.rank
+                && other.mode == Mode::Enforce
+                && other.scope.overlaps(&policy.scope)
+        });
+        std::iter::once(policy).chain(others)
     }
 
     /// The settings of the first enforcing policy that paces.

@@ -151,6 +151,10 @@ impl Quantity {
         Self(units * 1000)
     }
 
+    pub fn from_thousandths(thousandths: u64) -> Self {
+        Self(thousandths)
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

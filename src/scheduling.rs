@@ -4,6 +4,6 @@ mod node;
 mod placement;
 mod resources;
 
-pub use self::node::Node;
+pub use self::node::{Node, Taint};
 pub use self::placement::{Placement, Tier};
 pub use self::resources::Resources;

@@ -12,6 +12,7 @@ use x509_parser::parse_x509_certificate;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate {
     pub der: CertificateDer<'static>,
+    pub start: OffsetDateTime,
     pub expiry: OffsetDateTime,
     /// Its DNS names and IP addresses.
     pub hosts: Vec<String>,
@@ -24,6 +25,7 @@ impl Certificate {
         let names = parsed.subject_alternative_name().ok().flatten();
         let hosts = names.iter().flat_map(|names| &names.value.general_names).filter_map(host);
         Some(Self {
+            start: parsed.validity().not_before.to_datetime(),
             expiry: parsed.validity().not_after.to_datetime(),
             hosts: hosts.collect(),
             public_key: parsed.public_key().subject_public_key.data.to_vec(),
@@ -39,6 +41,12 @@ impl Certificate {
     pub fn pem(&self) -> String {
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         pem::encode_config(&pem::Pem::new("CERTIFICATE", self.der.to_vec()), config)
+    }
+
+    pub fn is_for(&self, host: &str) -> bool {
+        let wildcard = host.split_once('.').map(|(_, parent)| format!("*.{parent}"));
+        let mut own = self.hosts.iter().map(|own| own.to_ascii_lowercase());
+        own.any(|own| own == host || Some(own) == wildcard)
     }
 
     pub fn has_key(&self, pem: &str) -> bool {

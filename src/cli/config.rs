@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnostic::Diagnostic;
 use crate::policy::PolicySet;
-use crate::usage::LoadedTable;
+use crate::usage::{LoadedTable, UsageTable};
 use crate::{cluster, inputs, names};
 
 #[derive(Debug, clap::Args)]
@@ -24,9 +24,9 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 pub struct ClusterArgs {
     /// jobpack's own namespace, whose pods are never changed
-    #[arg(long, env = "JOBPACK_NAMESPACE", default_value = "jobpack-system", value_parser = namespace)]
+    #[arg(short, long, env = "JOBPACK_NAMESPACE", default_value = "jobpack-system", value_parser = namespace)]
     pub namespace: String,
-    /// The cluster to talk to; KUBECONFIG alone names none
+    /// The cluster to talk to; only doctor and report fall back on kubectl's current one
     #[arg(long, value_name = "FILE", env = "JOBPACK_KUBECONFIG")]
     kubeconfig: Option<PathBuf>,
     /// The context to use; by itself, one of kubectl's own configuration
@@ -48,9 +48,23 @@ impl Args {
         Ok(self.usage.as_deref().map(inputs::usage).transpose()?.unwrap_or_default().value)
     }
 
+    /// Only those that are named, for a command that can find the deployed ones.
+    pub fn given(&self) -> anyhow::Result<(Option<PolicySet>, Option<UsageTable>)> {
+        let policies = (!self.policies.is_empty()).then(|| self.policies()).transpose();
+        let usage = self.usage.as_ref().map(|_| self.usage()).transpose()?;
+        usage.iter().flat_map(|loaded| &loaded.diagnostics).for_each(super::tell);
+        Ok((policies.map_err(invalid_policies)?, usage.map(|loaded| loaded.table)))
+    }
+
     pub fn claim_stdin(&self, other_inputs: &[PathBuf]) {
         claim_stdin(self.policies.iter().chain(&self.usage).chain(other_inputs));
     }
+}
+
+/// Shows each error, and gives one to end with.
+pub fn invalid_policies(errors: Vec<Diagnostic>) -> anyhow::Error {
+    errors.iter().for_each(super::tell);
+    anyhow::anyhow!("the policies are invalid")
 }
 
 impl ClusterArgs {
@@ -59,6 +73,11 @@ impl ClusterArgs {
         let (file, context) = (self.kubeconfig.clone(), self.context.clone());
         (file.is_some() || context.is_some())
             .then_some(cluster::Address::Kubeconfig { file, context })
+    }
+
+    /// For a command that only reads, and is mostly run for production.
+    pub fn named_or_current(&self) -> cluster::Address {
+        self.named().unwrap_or_else(cluster::Address::current)
     }
 
     /// Ends the process if no cluster is named and it runs in none.

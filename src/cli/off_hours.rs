@@ -5,16 +5,12 @@ mod listing;
 mod settle;
 pub mod status;
 
-use std::time::{Instant, SystemTime};
-
 use anyhow::{Context, bail};
-use k8s_openapi::api::coordination::v1::Lease;
-use kube::{Api, Client};
+use kube::Client;
 
 use super::{config, tell};
 use crate::clock::Clock;
-use crate::cluster::call;
-use crate::cluster::lease::{self, Sighting};
+use crate::cluster::lease;
 use crate::cluster::pools::Pools;
 use crate::cluster::round::{Outcome, Round};
 use crate::diagnostic::Diagnostic;
@@ -49,10 +45,7 @@ impl Scene {
         config.claim_stdin(&[]);
         let address = config.cluster.required(command);
         let own = (!config.policies.is_empty()).then(|| inputs::schedules(&config.policies));
-        let own = own.transpose().map_err(|errors| {
-            errors.iter().for_each(tell);
-            anyhow::anyhow!("the policies are invalid")
-        })?;
+        let own = own.transpose().map_err(config::invalid_policies)?;
         let (client, namespace) =
             (address.client_without_retries().await?, &config.cluster.namespace);
         let pools = Pools::new(&client, namespace);
@@ -64,9 +57,12 @@ impl Scene {
                 Vec::new()
             })
         });
+        let has_leader = async || lease::has_leader(&client, namespace).await;
         let controller = match published {
             None => Controller::Missing,
-            Some(_) if has_leader(&client, namespace).await? => Controller::Live,
+            Some(_) if has_leader().await.context("cannot read the controller's Lease")? => {
+                Controller::Live
+            }
             Some(_) => Controller::Away,
         };
         let published = published.unwrap_or_default();
@@ -118,14 +114,6 @@ impl Scene {
 
 const NO_SCHEDULES: &str = "add an OffHours document to the policies and set offHours.enabled in the \
     chart, or check --namespace";
-
-async fn has_leader(client: &Client, namespace: &str) -> anyhow::Result<bool> {
-    let lease =
-        call(Api::<Lease>::namespaced(client.clone(), namespace).get_opt(lease::NAME)).await;
-    let (lease, now) = (lease.context("cannot read the controller's Lease")?, Instant::now());
-    let sighting = lease.map(|lease| Sighting::first(lease, now, SystemTime::now()));
-    Ok(sighting.is_some_and(|sighting| sighting.holder(now).is_some()))
-}
 
 fn failures(outcomes: &[Outcome]) -> Vec<Diagnostic> {
     let of_pools = outcomes.iter().flat_map(|Outcome { report, work }| {

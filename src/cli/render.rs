@@ -23,6 +23,17 @@ pub fn line(out: &mut String, style: Style, text: impl fmt::Display) -> fmt::Res
     writeln!(out, "{style}{}{style:#}", text.to_string().replace(char::is_control, " "))
 }
 
+/// Columns as kubectl aligns them.
+pub fn table<const N: usize>(out: &mut String, rows: &[(Style, [String; N])]) -> fmt::Result {
+    let widths: [_; N] = std::array::from_fn(|column| {
+        rows.iter().map(|(_, row)| row[column].chars().count()).max().unwrap_or_default()
+    });
+    rows.iter().try_for_each(|(style, row)| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   "));
+        line(out, *style, cells.collect::<String>().trim_end())
+    })
+}
+
 pub fn reasons(out: &mut String, decision: &Decision<'_>) -> fmt::Result {
     if let Some(exemption) = decision.exemption {
         line(out, QUIET, format_args!("  {}", exemption.words().1))?;

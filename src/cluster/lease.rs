@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::ResourceExt;
+use kube::{Api, Client, ResourceExt};
 
+use super::{CallError, call};
 use crate::names;
 
 /// In jobpack's own namespace.
@@ -48,6 +49,13 @@ impl Sighting {
     pub fn is_live(&self, now: Instant) -> bool {
         self.holder(now).is_some() && !self.lease.annotations().contains_key(names::PAUSED)
     }
+}
+
+pub async fn has_leader(client: &Client, namespace: &str) -> Result<bool, CallError> {
+    let lease = call(Api::<Lease>::namespaced(client.clone(), namespace).get_opt(NAME)).await?;
+    let now = Instant::now();
+    let sighting = lease.map(|lease| Sighting::first(lease, now, SystemTime::now()));
+    Ok(sighting.is_some_and(|sighting| sighting.holder(now).is_some()))
 }
 
 #[cfg(test)]

@@ -20,7 +20,8 @@ const PAGE: u32 = 500;
 /// Gives what to keep of an object's JSON, if anything.
 pub type Reader<T> = fn(&str) -> serde_json::Result<Option<T>>;
 /// For objects of which none may be left out.
-pub type StrictReader<T> = fn(&str) -> serde_json::Result<T>;
+pub trait StrictReader<T>: Fn(&str) -> serde_json::Result<T> {}
+impl<T, F: Fn(&str) -> serde_json::Result<T>> StrictReader<T> for F {}
 
 /// An object of the kind `K` as JSON, with only the metadata that identifies it.
 #[derive(Clone, Debug)]
@@ -96,7 +97,7 @@ impl<K: k8s_openapi::Resource> Raw<K> {
         read.ok()?
     }
 
-    pub fn read_strictly<T>(&self, reader: StrictReader<T>) -> Result<T, CallError> {
+    pub fn read_strictly<T>(&self, reader: impl StrictReader<T>) -> Result<T, CallError> {
         let name = || self.metadata.name.clone().unwrap_or_default();
         reader(self.json.get()).map_err(|_| CallError::Unreadable { kind: K::KIND, name: name() })
     }
@@ -119,9 +120,9 @@ pub async fn list<K: Kind, T>(
 pub async fn list_strictly<K: Kind, T>(
     api: &Api<Raw<K>>,
     params: ListParams,
-    reader: StrictReader<T>,
+    reader: impl StrictReader<T>,
 ) -> Result<Vec<T>, CallError> {
-    page_through(api, params, |item| item.read_strictly(reader).map(Some)).await
+    page_through(api, params, |item| item.read_strictly(&reader).map(Some)).await
 }
 
 async fn page_through<K: Kind, T>(

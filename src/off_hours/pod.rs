@@ -9,9 +9,6 @@ use serde::de::IgnoredAny;
 use crate::pod::{Owner, Pairs, Text, Toleration};
 use crate::{duration, names};
 
-/// Karpenter taints a node with this, and then neither evicts nor awaits a pod that tolerates it.
-const DISRUPTED: &str = "karpenter.sh/disrupted";
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub namespace: String,
@@ -113,7 +110,7 @@ impl Object<'_> {
     }
 
     fn tolerates_disruption(&self) -> bool {
-        let [key, effect] = [DISRUPTED, "NoSchedule"].map(|part| Some(part.into()));
+        let [key, effect] = [names::DISRUPTED, "NoSchedule"].map(|part| Some(part.into()));
         let narrowest = Toleration { key, effect, ..Toleration::default() };
         self.spec.tolerations.iter().any(|toleration| toleration.covers(&narrowest))
     }

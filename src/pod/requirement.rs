@@ -37,7 +37,7 @@ impl<'a> Requirement<'a> {
         Self { key: key.into(), operator: Operator::In, values: Some(vec![value.into()]) }
     }
 
-    fn values(&self) -> &[Text<'a>] {
+    pub fn values(&self) -> &[Text<'a>] {
         items(&self.values)
     }
 

@@ -23,7 +23,7 @@ pub struct Toleration<'a> {
 
 impl Toleration<'_> {
     /// Key, operator, value and effect, with the API's defaults.
-    fn parts(&self) -> [&str; 4] {
+    pub fn parts(&self) -> [&str; 4] {
         let [key, operator, value, effect] = [&self.key, &self.operator, &self.value, &self.effect]
             .map(|part| part.as_deref().unwrap_or_default());
         [key, if operator.is_empty() { "Equal" } else { operator }, value, effect]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Action, Mode, Policy, PolicySet, Sizing, SpotMode};
+use super::{Action, Policy, PolicySet, Sizing, SpotMode};
 use crate::diagnostic::Diagnostic;
 use crate::off_hours::{Schedule, State};
 use crate::quantity::Resource;
@@ -83,14 +83,10 @@ fn warning(policy: &Policy, problem: &str) -> Diagnostic {
 
 /// Who applies `action` to this policy's pods: the policy itself, or another that overlaps it.
 fn applier(action: Action, policy: &Policy, policies: &PolicySet) -> Option<String> {
-    if policy.has(action) {
-        return Some(format!("its `{action}`"));
-    }
-    let mut others = policies.all().iter();
-    let other = others.find(|other| {
-        other.has(action) && other.mode == Mode::Enforce && other.scope.overlaps(&policy.scope)
-    })?;
-    Some(format!("the `{action}` of policy `{}`", other.name))
+    Some(match policies.along_with(policy).find(|other| other.has(action))? {
+        own if own.rank == policy.rank => format!("its `{action}`"),
+        other => format!("the `{action}` of policy `{}`", other.name),
+    })
 }
 
 fn no_effect(policy: &Policy) -> Option<Diagnostic> {

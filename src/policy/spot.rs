@@ -13,15 +13,29 @@ pub struct Spot {
     pub toleration: Option<Toleration<'static>>,
 }
 
-impl Spot {
-    pub fn new(provider: SpotProvider, mode: SpotMode) -> Self {
-        let (key, value, is_tainted) = match provider {
-            SpotProvider::Eks => ("eks.amazonaws.com/capacityType", "SPOT", false),
-            SpotProvider::Karpenter => ("karpenter.sh/capacity-type", "spot", false),
-            SpotProvider::Gke => ("cloud.google.com/gke-spot", "true", true),
+impl SpotProvider {
+    /// The label of its spot nodes.
+    pub fn label(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Eks => ("eks.amazonaws.com/capacityType", "SPOT"),
+            Self::Karpenter => ("karpenter.sh/capacity-type", "spot"),
+            Self::Gke => ("cloud.google.com/gke-spot", "true"),
             // Deprecated as a label, but unlike its successor it is on old node pools too.
-            SpotProvider::Aks => ("kubernetes.azure.com/scalesetpriority", "spot", true),
-        };
+            Self::Aks => ("kubernetes.azure.com/scalesetpriority", "spot"),
+        }
+    }
+}
+
+impl Spot {
+    /// Whether only spot nodes meet this, at any provider.
+    pub fn is_demanded_by(requirement: &Requirement<'_>) -> bool {
+        let mut labels = SpotProvider::ALL.into_iter().map(SpotProvider::label);
+        labels.any(|label| *requirement == Requirement::equals(label))
+    }
+
+    pub fn new(provider: SpotProvider, mode: SpotMode) -> Self {
+        let (key, value) = provider.label();
+        let is_tainted = matches!(provider, SpotProvider::Gke | SpotProvider::Aks);
         let mut requirement = Requirement::equals((key, value));
         if mode == SpotMode::Avoid {
             // Other nodes may lack the label, or have one of several values.

@@ -1,5 +1,6 @@
 //! What decides which pods a node takes.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -20,10 +21,17 @@ pub struct Node {
 
 #[derive(Debug, Deserialize, PartialEq)]
 pub struct Taint {
-    key: String,
+    pub key: String,
     #[serde(default)]
-    value: String,
-    effect: String,
+    pub value: String,
+    pub effect: String,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, value, effect } = self;
+        write!(f, "{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
+    }
 }
 
 impl Taint {

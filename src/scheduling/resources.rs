@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 
 use crate::pod::Pairs;
-use crate::quantity::{ParseError, Quantity};
+use crate::quantity::{ParseError, Quantity, Resource};
 
 const COMMON: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
 const CPU: usize = 0;
@@ -44,6 +44,20 @@ impl Resources {
         peak.add(overhead);
         peak.common[PODS] = 1;
         peak
+    }
+
+    /// Zero where more is taken than there is.
+    pub fn get(&self, resource: Resource) -> Quantity {
+        let thousandths = match resource {
+            Resource::Cpu => self.common[CPU],
+            Resource::Memory => self.common[MEMORY].saturating_mul(1000),
+        };
+        Quantity::from_thousandths(thousandths.try_into().unwrap_or_default())
+    }
+
+    pub fn with_cpu(mut self, cpu: Quantity) -> Self {
+        self.common[CPU] = cpu.as_f64() as i64;
+        self
     }
 
     fn entry(&mut self, name: &str) -> &mut i64 {

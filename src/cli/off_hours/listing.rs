@@ -4,7 +4,7 @@ use std::fmt;
 
 use anstyle::Style;
 
-use crate::cli::render::{HEADING, NOTICE, line};
+use crate::cli::render::{HEADING, NOTICE, line, table};
 use crate::off_hours::{Fate, PoolState, Report, Schedule};
 
 const COLUMNS: [&str; 5] = ["SCHEDULE", "NODEPOOL", "STATE", "NODES", "NEXT"];
@@ -14,18 +14,10 @@ pub fn render(reports: &[&Report], schedules: &[Schedule]) -> Result<String, fmt
     let schedule_of = |report: &Report| {
         schedules.iter().find(|schedule| Some(&schedule.name) == report.schedule.as_ref())
     };
-    let heading = COLUMNS.map(str::to_owned);
-    let rows: Vec<_> = reports.iter().map(|report| row(report, schedule_of(report))).collect();
-    let width = |column: usize| rows.iter().chain([&heading]).map(|row| row[column].len()).max();
-    let widths: Vec<_> = (0..COLUMNS.len()).filter_map(width).collect();
-    let aligned = |row: &[String; 5]| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}   "));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-
+    let mut rows = vec![(HEADING, COLUMNS.map(str::to_owned))];
+    rows.extend(reports.iter().map(|report| (Style::new(), row(report, schedule_of(report)))));
     let mut out = String::new();
-    line(&mut out, HEADING, aligned(&heading))?;
-    rows.iter().try_for_each(|row| line(&mut out, Style::new(), aligned(row)))?;
+    table(&mut out, &rows)?;
     let notes = reports.iter().flat_map(|report| {
         let notes = notes(report, schedule_of(report)).into_iter();
         notes.map(|note| format!("{}: {note}", report.title()))

@@ -1,0 +1,115 @@
+//! `jobpack report`.
+
+mod listing;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use jiff::Timestamp;
+
+use super::{Verdict, config, say, single_threaded_runtime, wrong_call};
+use crate::clock::Clock;
+use crate::cluster::deployed::Deployed;
+use crate::cluster::examination;
+use crate::cluster::inventory::Origin;
+use crate::diagnostic::Diagnostic;
+use crate::inventory::dump::{self, Dump};
+use crate::inventory::{Gap, Inventory, Setup};
+use crate::manifest::MAX_FILE_MIB;
+use crate::report::{Report, html};
+use crate::source::Source;
+use crate::store;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Read no cluster, but the output of `kubectl get nodes,pods -A -o json`; `-` is standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Also write one self-contained page that draws the nodes and their pods
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    clock: Clock,
+    #[command(flatten)]
+    config: config::Args,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// A line for each node
+    Table,
+    /// Every node, with all its pods and all that holds it
+    Json,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        self.config.claim_stdin(&self.files);
+        if let Some(page) = self.html.as_ref().and_then(|page| page.canonicalize().ok())
+            && self.inputs().any(|input| input.canonicalize().is_ok_and(|input| input == page))
+        {
+            wrong_call("--html would overwrite an input; name another file");
+        }
+        let runtime = single_threaded_runtime()?;
+        let (setup, inventory, now) = match self.files[..] {
+            [] => runtime.block_on(self.read_cluster())?,
+            _ => runtime.block_on(self.read_files())?,
+        };
+        let report = Report::of(&inventory, &setup, now).map_err(|Gap(why)| anyhow!(why))?;
+        let page = self.html.as_ref().map(|path| (path, html::page(&report)));
+        match page {
+            Some((path, page)) if path.as_os_str() == "-" => write!(io::stdout(), "{page}")?,
+            Some((path, page)) => {
+                let written = store::file::replace(path, page.as_bytes());
+                written.with_context(|| format!("cannot write {}", path.display()))?;
+                self.print(&report)?;
+                say(format_args!("Wrote {}.", path.display()));
+            }
+            None => self.print(&report)?,
+        }
+        Ok(Verdict::Fine)
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().chain(&self.config.policies).chain(&self.config.usage)
+    }
+
+    fn print(&self, report: &Report) -> anyhow::Result<()> {
+        match self.output {
+            Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(report)?)?,
+            Format::Table => write!(anstream::stdout(), "{}", listing::render(report)?)?,
+        }
+        Ok(())
+    }
+
+    async fn read_cluster(&self) -> anyhow::Result<(Setup, Inventory, Timestamp)> {
+        let ((policies, usage), cluster) = (self.config.given()?, &self.config.cluster);
+        let reached = examination::reach(cluster.named_or_current()).await;
+        let client = &Ok(reached.map_err(|Gap(why)| anyhow!(why))?.0);
+        let setup = Deployed { client, namespace: &cluster.namespace }.setup(policies, usage).await;
+        let inventory = Origin::Cluster(client).inventory(&setup).await;
+        Ok((setup, inventory, self.clock.now()?))
+    }
+
+    async fn read_files(&self) -> anyhow::Result<(Setup, Inventory, Timestamp)> {
+        let (policies, usage) = self.config.given()?;
+        let mut dump = Dump::default();
+        for file in &self.files {
+            dump.add(&Source::read(file, MAX_FILE_MIB)?)?;
+        }
+        if !dump.has("Node") {
+            let names: Vec<_> = self.files.iter().map(|file| file.display().to_string()).collect();
+            let error = Diagnostic::error(format!("there is no Node in {}", names.join(", ")));
+            return Err(error.cure(format!("give the output of `{}`", dump::COMMAND)).into());
+        }
+        let setup = Setup::offline(&self.config.cluster.namespace, policies, usage);
+        let mut inventory = Origin::Dump(&dump).inventory(&setup).await;
+        inventory.doubt_what_is_absent_from(&dump);
+        let now = inventory.latest_time().map_or_else(|| self.clock.now(), Ok)?;
+        Ok((setup, inventory, now))
+    }
+}

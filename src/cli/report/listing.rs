@@ -1,0 +1,61 @@
+//! The report for a terminal.
+
+use std::fmt;
+
+use anstyle::Style;
+
+use crate::cli::render::{HEADING, NOTICE, QUIET, line, table};
+use crate::report::{NodeReport, Report, cores};
+use crate::words::{age, count, some_of};
+
+const COLUMNS: [&str; 8] = ["NODE", "GROUP", "JOBS", "CPU", "REQUESTED", "TABLE", "FOR", "HELD BY"];
+const NONE: &str = "-";
+
+pub fn render(report: &Report) -> Result<String, fmt::Error> {
+    let mut rows = vec![(HEADING, COLUMNS.map(str::to_owned))];
+    rows.extend(report.nodes.iter().map(|node| {
+        let is_overloaded = node.table_cpu > Some(node.allocatable_cpu);
+        (if is_overloaded { NOTICE } else { Style::new() }, row(report, node))
+    }));
+    let mut out = String::new();
+    table(&mut out, &rows)?;
+    out.push('\n');
+    for reason in report.reasons() {
+        line(&mut out, QUIET, format_args!("{}: {}", reason.name(), reason.advice()))?;
+    }
+    out.extend((!report.reasons().is_empty()).then_some('\n'));
+    line(&mut out, HEADING, report.headline())?;
+    line(&mut out, Style::new(), rows_in_words(report))?;
+    for change in &report.shadow {
+        line(&mut out, Style::new(), change)?;
+    }
+    for omission in &report.not_checked {
+        line(&mut out, NOTICE, omission)?;
+    }
+    Ok(out)
+}
+
+fn row(report: &Report, node: &NodeReport) -> [String; 8] {
+    [
+        node.name.clone(),
+        node.group.clone().unwrap_or(NONE.into()),
+        node.job_pods.to_string(),
+        cores(node.allocatable_cpu),
+        cores(node.requested_cpu),
+        node.table_cpu.map_or(NONE.into(), cores),
+        node.held_since().map_or(NONE.into(), |since| age(since, report.as_of)),
+        node.held_by(),
+    ]
+}
+
+fn rows_in_words(report: &Report) -> String {
+    match report.workloads_without_row.as_deref() {
+        None => "No usage table was read; --usage names one.".into(),
+        Some([]) => "Every job's workload has a row.".into(),
+        Some(all) => format!(
+            "{} no row: {}.",
+            count(all.len(), "workload has", "workloads have"),
+            some_of(all.iter().map(|it| format!("{}/{}", it.namespace, it.workload))),
+        ),
+    }
+}

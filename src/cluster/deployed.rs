@@ -1,0 +1,159 @@
+//! Reads the policies, the table and the certificate that the deployed webhook has.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::ListParams;
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+
+use super::call;
+use crate::diagnostic::Diagnostic;
+use crate::inputs::{self, MAX_POLICY_MIB, MAX_TABLE_MIB};
+use crate::inventory::{Deployment, Gap, Input, Object, Seen, Setup};
+use crate::policy::PolicySet;
+use crate::source::Source;
+use crate::usage::UsageTable;
+
+const OWN_LABEL: &str = "app.kubernetes.io/name=jobpack";
+const CHAIN_KEY: &str = "tls.crt";
+
+pub struct Deployed<'a> {
+    pub client: &'a Seen<Client>,
+    pub namespace: &'a str,
+}
+
+/// Why a deployed input cannot be used.
+enum Trouble {
+    Unseen(Gap),
+    Invalid(Object, Vec<Diagnostic>),
+}
+
+impl<G: Into<Gap>> From<G> for Trouble {
+    fn from(gap: G) -> Self {
+        Self::Unseen(gap.into())
+    }
+}
+
+impl Deployed<'_> {
+    /// What is given takes the place of what is deployed.
+    pub async fn setup(&self, policies: Option<PolicySet>, usage: Option<UsageTable>) -> Setup {
+        let deployment = self.deployment().await;
+        let are_policies_assumed = policies.is_none() && matches!(deployment, Ok(None));
+        let (policies, policy_errors) = settle(match policies {
+            Some(given) => Ok(given),
+            None => self.policies(&deployment).await,
+        });
+        let (usage, mut table_errors) = settle(match usage {
+            Some(given) => Ok(Some(given)),
+            None => self.usage(&deployment).await,
+        });
+        Setup {
+            namespace: self.namespace.into(),
+            deployment,
+            policies: policies.map(Arc::new),
+            are_policies_assumed,
+            usage: usage.map(|table| table.map(Arc::new)),
+            policy_errors,
+            table_error: table_errors.pop(),
+        }
+    }
+
+    async fn deployment(&self) -> Seen<Option<Deployment>> {
+        let api = Api::<apps::Deployment>::namespaced(self.client.clone()?, self.namespace);
+        let listed = call(api.list(&ListParams::default().labels(OWN_LABEL))).await;
+        let action = format!("list deployments in {}", self.namespace);
+        Ok(listed.map_err(|error| error.gap(&action))?.into_iter().find_map(Deployment::of))
+    }
+
+    async fn policies(&self, deployment: &Seen<Option<Deployment>>) -> Result<PolicySet, Trouble> {
+        let (mut sources, mut object) = (Vec::new(), Object::global("Policy", "built-in"));
+        let inputs = inputs_of(deployment, "policies")?;
+        for input in &inputs {
+            let (holder, files) = self.files(input, "--policies").await?;
+            for (name, bytes) in files {
+                let source = Source::decode(name, &bytes[..], MAX_POLICY_MIB);
+                sources.push(source.map_err(|it| Trouble::Invalid(holder.clone(), vec![it]))?);
+            }
+            object = holder;
+        }
+        let parsed = match (&inputs[..], &sources[..]) {
+            ([], _) => inputs::policies(&[]).map(|built_in| built_in.value),
+            (_, []) => Err(vec![Diagnostic::error("it is missing, or holds no policy file")]),
+            _ => PolicySet::parse(&sources),
+        };
+        parsed.map_err(|errors| Trouble::Invalid(object, errors))
+    }
+
+    async fn usage(
+        &self,
+        deployment: &Seen<Option<Deployment>>,
+    ) -> Result<Option<UsageTable>, Trouble> {
+        let Some(input) = inputs_of(deployment, "usage")?.pop() else { return Ok(None) };
+        let (holder, mut files) = self.files(&input, "--usage").await?;
+        let loaded = match files.pop_first() {
+            Some((name, bytes)) => Source::decode(name, &bytes[..], MAX_TABLE_MIB)
+                .and_then(|source| UsageTable::parse(&source)),
+            None => Err(Diagnostic::error("it is missing, or lacks the table's key")),
+        };
+        Ok(Some(loaded.map_err(|error| Trouble::Invalid(holder, vec![error]))?.table))
+    }
+
+    /// Those that the webhook would read at that path, by name.
+    async fn files(&self, input: &Input, flag: &str) -> Seen<(Object, BTreeMap<String, Vec<u8>>)> {
+        let Input::ConfigMap { name, key } = input else {
+            return Err(Gap(format!("the webhook's {flag} is in no ConfigMap; give {flag}")));
+        };
+        let ConfigMap { data, binary_data, .. } = self.get(name).await?.unwrap_or_default();
+        let texts = data.into_iter().flatten().map(|(file, text)| (file, text.into_bytes()));
+        let bytes = binary_data.into_iter().flatten().map(|(file, bytes)| (file, bytes.0));
+        let files = texts.chain(bytes).filter(|(file, _)| match key {
+            Some(key) => file == key,
+            None => inputs::is_document_name(Path::new(file)),
+        });
+        Ok((Object::new("ConfigMap", self.namespace, name), files.collect()))
+    }
+
+    /// The Secret and the PEM in it, unless the certificate is in no Secret. The key is never kept.
+    pub async fn chain(&self, deployment: &Deployment) -> Seen<Option<(Object, String)>> {
+        let managed = deployment.setting("tls-secret").pop();
+        let (name, key) = match (managed, deployment.inputs("tls-cert").pop()) {
+            (Some(name), _) => (name.to_owned(), None),
+            (None, Some(Input::Secret { name, key })) => (name, key),
+            _ => return Ok(None),
+        };
+        let data = self.get::<Secret>(&name).await?.and_then(|secret| secret.data);
+        let bytes = data.and_then(|mut data| data.remove(key.as_deref().unwrap_or(CHAIN_KEY)));
+        let pem = String::from_utf8_lossy(&bytes.unwrap_or_default().0).into_owned();
+        Ok(Some((Object::new("Secret", self.namespace, &name), pem)))
+    }
+
+    pub async fn get<K>(&self, name: &str) -> Seen<Option<K>>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Clone + DeserializeOwned + std::fmt::Debug,
+    {
+        let api = Api::<K>::namespaced(self.client.clone()?, self.namespace);
+        let action = format!("get {} in {}", K::plural(&()), self.namespace);
+        call(api.get_opt(name)).await.map_err(|error| error.gap(&action))
+    }
+}
+
+fn inputs_of(deployment: &Seen<Option<Deployment>>, flag: &str) -> Seen<Vec<Input>> {
+    Ok(deployment.as_ref()?.iter().flat_map(|deployment| deployment.inputs(flag)).collect())
+}
+
+fn settle<T>(read: Result<T, Trouble>) -> (Seen<T>, Vec<(Object, Diagnostic)>) {
+    match read {
+        Ok(value) => (Ok(value), Vec::new()),
+        Err(Trouble::Unseen(gap)) => (Err(gap), Vec::new()),
+        Err(Trouble::Invalid(object, errors)) => {
+            let gap = Gap(format!("{object} cannot be used"));
+            (Err(gap), errors.into_iter().map(|error| (object.clone(), error)).collect())
+        }
+    }
+}

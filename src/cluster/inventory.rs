@@ -1,0 +1,72 @@
+//! Takes the inventory, from a cluster a page at a time or from what kubectl printed.
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use serde::Deserialize;
+
+use super::pools::NodePool;
+use super::watch::{Kind, Raw, StrictReader, list_strictly};
+use crate::facts::{self, Fact, Facts, Link};
+use crate::inventory::dump::Dump;
+use crate::inventory::{Budget, Gap, Inventory, Node, Object, Pod, Pool, Seen, Setup};
+
+pub enum Origin<'a> {
+    Cluster(&'a Seen<Client>),
+    Dump(&'a Dump),
+}
+
+impl Origin<'_> {
+    pub async fn inventory(&self, setup: &Setup) -> Inventory {
+        let namespaces = self.facts::<core::Namespace>(facts::Kind::Namespace).await;
+        let ranges = self.facts::<core::LimitRange>(facts::Kind::LimitRange).await;
+        let quotas = self.facts::<core::ResourceQuota>(facts::Kind::ResourceQuota).await;
+        let mut facts = Facts::empty(Link::Synced);
+        for (Object { namespace, name, .. }, fact) in namespaces.iter().chain(&ranges).flatten() {
+            facts.insert(if namespace.is_empty() { name } else { namespace }, name, fact.clone());
+        }
+        let snapshot = setup.snapshot(facts.clone());
+        let only_quota = |(object, fact)| match fact {
+            Fact::Quota(quota) => Some((object, quota)),
+            _ => None,
+        };
+        Inventory {
+            nodes: self.list::<core::Node, _>(Node::read).await,
+            pods: self.list::<core::Pod, _>(|json: &str| Pod::read(json, &snapshot)).await,
+            pools: self.list::<NodePool, _>(Pool::read).await,
+            budgets: self.list::<PodDisruptionBudget, _>(Budget::read).await,
+            quotas: quotas.map(|all| all.into_iter().filter_map(only_quota).collect()),
+            facts: namespaces.as_ref().and(ranges.as_ref()).map(|_| facts).map_err(Gap::from),
+            namespaces: namespaces.map(|all| all.into_iter().map(|(it, _)| it.name).collect()),
+        }
+    }
+
+    async fn facts<K: Kind>(&self, kind: facts::Kind) -> Seen<Vec<(Object, Fact)>> {
+        #[derive(Deserialize)]
+        struct Named {
+            metadata: kube::api::ObjectMeta,
+        }
+        let read = |json: &str| {
+            let Named { metadata } = serde_json::from_str(json)?;
+            let [namespace, name] =
+                [metadata.namespace, metadata.name].map(Option::unwrap_or_default);
+            let fact = kind.read(&mut serde_json::Deserializer::from_str(json))?;
+            Ok((Object::new(K::KIND, &namespace, &name), fact))
+        };
+        self.list::<K, _>(read).await
+    }
+
+    /// In all namespaces. A kind that the cluster does not have has no objects.
+    pub async fn list<K: Kind, T>(&self, read: impl StrictReader<T>) -> Seen<Vec<T>> {
+        let client = match self {
+            Self::Cluster(client) => client.as_ref()?,
+            Self::Dump(dump) => return dump.read(K::KIND, read).map_err(|it| Gap(it.to_string())),
+        };
+        match list_strictly(&Api::<Raw<K>>::all(client.clone()), ListParams::default(), read).await
+        {
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            listed => listed.map_err(|error| error.gap(&format!("list {}", K::URL_PATH_SEGMENT))),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What `doctor` and `report` know of a cluster. Any part of it may have been out of reach.
+
+mod assessment;
+mod autoscaler;
+mod budget;
+mod deployment;
+pub mod dump;
+mod flags;
+mod node;
+mod pod;
+mod pool;
+mod room;
+mod setup;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::assessment::{Assessment, Changes};
+pub use self::autoscaler::{Autoscaler, Product, Version};
+pub use self::budget::Budget;
+pub use self::deployment::{Deployment, Input};
+use self::dump::Dump;
+pub use self::node::Node;
+pub use self::pod::{Pod, Role};
+pub use self::pool::Pool;
+pub use self::room::Room;
+pub use self::setup::Setup;
+use crate::facts::{Facts, Quota};
+
+/// Why something is not known, with the cure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Gap(pub String);
+
+pub type Seen<T> = Result<T, Gap>;
+
+impl From<&Self> for Gap {
+    fn from(gap: &Self) -> Self {
+        gap.clone()
+    }
+}
+
+#[derive(Debug)]
+pub struct Inventory {
+    pub nodes: Seen<Vec<Node>>,
+    /// Ended ones too.
+    pub pods: Seen<Vec<Pod>>,
+    /// Empty without Karpenter.
+    pub pools: Seen<Vec<Pool>>,
+    pub budgets: Seen<Vec<Budget>>,
+    pub quotas: Seen<Vec<(Object, Quota)>>,
+    pub namespaces: Seen<Vec<String>>,
+    /// Without quotas, so that the engine says what it would ask for if it were let.
+    pub facts: Seen<Facts>,
+}
+
+impl Inventory {
+    pub fn live_pods(&self) -> Seen<impl Iterator<Item = &Pod>> {
+        Ok(self.pods.as_ref()?.iter().filter(|pod| !pod.has_ended))
+    }
+
+    /// kubectl prints nothing for a kind that it was not asked for, nor for one that has no objects.
+    pub fn doubt_what_is_absent_from(&mut self, dump: &Dump) {
+        let absent = |kinds| Gap(format!("the input has none; add `{kinds}` to kubectl's kinds"));
+        if !dump.has("PodDisruptionBudget") {
+            self.budgets = Err(absent("pdb"));
+        }
+        if !dump.has("NodePool") && self.nodes.iter().flatten().any(|it| it.pool().is_some()) {
+            self.pools = Err(absent("nodepools"));
+        }
+    }
+
+    /// When it was taken, to within the minutes between two heartbeats. `None` if no node has one.
+    pub fn latest_time(&self) -> Option<Timestamp> {
+        let heartbeat = self.nodes.iter().flatten().filter_map(|node| node.heartbeat).max()?;
+        Some(self.pods.iter().flatten().map(Pod::running_since).fold(heartbeat, Ord::max))
+    }
+
+    /// One pod of each release of the product, so that replicas count once.
+    pub fn autoscalers(&self, product: Product) -> Seen<Vec<(&Pod, &Autoscaler)>> {
+        let all = self.live_pods()?.filter_map(|pod| Some((pod, pod.autoscaler.as_deref()?)));
+        let mut found: Vec<_> = all.filter(|(_, it)| it.product == product).collect();
+        found.sort_by_key(|(pod, _)| (&pod.workload, std::cmp::Reverse(pod.created)));
+        found.dedup_by_key(|(pod, _)| &pod.workload);
+        Ok(found)
+    }
+}
+
+/// Anything that a finding can be about. The namespace is empty for what has none.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Object {
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Object {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn global(kind: &str, name: &str) -> Self {
+        Self::new(kind, "", name)
+    }
+
+    /// Without the kind.
+    pub fn path(&self) -> String {
+        let Self { namespace, name, .. } = self;
+        if namespace.is_empty() { name.clone() } else { format!("{namespace}/{name}") }
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.path())
+    }
+}
+
+/// In the order of the keys.
+pub fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut groups = BTreeMap::<K, Vec<V>>::new();
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
+}

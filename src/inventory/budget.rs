@@ -1,0 +1,31 @@
+//! PodDisruptionBudgets.
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::core::{Selector, SelectorExt};
+
+use super::{Object, Pod};
+
+#[derive(Debug)]
+pub struct Budget {
+    pub object: Object,
+    /// `None` selects no pod.
+    selector: Option<Selector>,
+    pub is_spent: bool,
+}
+
+impl Budget {
+    pub fn read(json: &str) -> serde_json::Result<Self> {
+        let PodDisruptionBudget { metadata, spec, status } = serde_json::from_str(json)?;
+        let [namespace, name] = [metadata.namespace, metadata.name].map(Option::unwrap_or_default);
+        Ok(Self {
+            object: Object::new("PodDisruptionBudget", &namespace, &name),
+            selector: spec.and_then(|spec| spec.selector?.try_into().ok()),
+            is_spent: status.is_none_or(|status| status.disruptions_allowed < 1),
+        })
+    }
+
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.object.namespace == pod.object.namespace
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+}
