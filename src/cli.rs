@@ -63,10 +63,16 @@ enum Command {
     #[command(after_help = "Example:\n  jobpack report --context production --html report.html")]
     Report(report::Args),
     /// Write a usage table
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  jobpack usage import krr.json --output usage.csv"
+    )]
     Usage(usage::Command),
     /// Write policies from another tool's
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  jobpack import kyverno rules.yaml > imported.yaml"
+    )]
     Import(import::Command),
     /// Release paced pods node by node, and keep the off-hours schedules
     #[command(after_help = "Example:\n  jobpack controller --context staging")]
@@ -171,4 +177,20 @@ fn tell(diagnostic: &Diagnostic) {
 fn say(message: impl std::fmt::Display) {
     // If standard error is closed, there is nowhere left to report that.
     let _ = writeln!(anstream::stderr(), "{message}");
+}
+
+#[test]
+fn each_command_has_an_example_that_it_accepts() {
+    let mut commands: Vec<_> = Cli::command().get_subcommands().cloned().collect();
+    while let Some(command) = commands.pop() {
+        commands.extend(command.get_subcommands().cloned());
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let (_, example) = help
+            .split_once(" jobpack ")
+            .or(help.split_once("(jobpack "))
+            .expect(command.get_name());
+        let call = example.split(['>', ')', '|', '\n']).next().unwrap();
+        let words = ["jobpack".to_owned()].into_iter().chain(shlex::split(call).unwrap());
+        assert!(Cli::try_parse_from(words).is_ok() && call.contains(command.get_name()), "{call}");
+    }
 }

@@ -128,3 +128,14 @@ impl Diagnosis {
             && !self.checks.iter().any(|check| check.status == Status::Prevented)
     }
 }
+
+#[test]
+fn the_manual_lists_every_check_and_every_finding() {
+    let manual = include_str!("../docs/doctor.md");
+    for name in names() {
+        assert!(
+            manual.lines().any(|it| it.starts_with('|') && it.contains(&format!("`{name}`"))),
+            "{name}"
+        );
+    }
+}

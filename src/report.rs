@@ -121,7 +121,8 @@ impl Report {
     /// One sentence.
     pub fn headline(&self) -> String {
         let Self { nodes_in_use, fewest_nodes, .. } = self;
-        let by_table = self.fewest_nodes_by_table.map(|it| format!(", or {it} at the table's CPU"));
+        let by_table = self.fewest_nodes_by_table.filter(|by_table| by_table != fewest_nodes);
+        let by_table = by_table.map(|nodes| format!(", or {nodes} at the table's CPU"));
         let all = count(self.nodes.len(), "node", "nodes");
         format!(
             "{nodes_in_use} of {all} in use; {fewest_nodes} would do{}.",
@@ -209,7 +210,7 @@ impl fmt::Display for Omission {
 
 /// As cores, to a tenth.
 pub fn cores(millicores: u64) -> String {
-    format!("{:.1}", millicores as f64 / 1000.0)
+    format!("{:.1}", (millicores as f64 / 100.0).round() / 10.0)
 }
 
 /// Those with the most pods first. Ended pods count, since most jobs are not running just now.

@@ -46,7 +46,10 @@ fn drawing(report: &Report) -> Markup {
             li { i.job {} "other job pod" }
             li { i.service {} "other pod" }
             li { i.daemon {} "daemon" }
-            @if report.fewest_nodes_by_table.is_some() { li { i.mark {} "CPU by the table" } }
+            @if report.fewest_nodes_by_table.is_some() {
+                li { i.mark {} "CPU by the table" }
+                li { i.mark.over {} "more than the node has" }
+            }
             li { i.node.free {} "nothing blocks scale-in" }
         }
         p.quiet { "Each box is a node's CPU, filled with its pods' requests. Click one for its row." }
@@ -71,6 +74,7 @@ fn tank(report: &Report, index: usize, node: &NodeReport) -> Markup {
     let usage = format!("{} of {} CPU", cores(node.requested_cpu), cores(node.allocatable_cpu));
     let title =
         format!("{}: {usage}; held by {}{}", node.name, node.held_by(), since.unwrap_or_default());
+    let table = node.table_cpu.filter(|cpu| *cpu != node.requested_cpu).map(|cpu| share(cpu, node));
     html! {
         a href={ "#node-" (index) } title=(title) {
             span.node.free[node.blockers.is_empty()] {
@@ -78,7 +82,7 @@ fn tank(report: &Report, index: usize, node: &NodeReport) -> Markup {
                     i class=(class(pod)) style=(format!("height:{:.1}%", share(pod.requested_cpu, node)))
                         title={ (pod.name) ": " (pod.requested_cpu) "m on " (node.name) } {}
                 }
-                @if let Some(table) = node.table_cpu.map(|cpu| share(cpu, node)) {
+                @if let Some(table) = table {
                     i.mark.over[table > 100.0] style=(format!("bottom:{:.1}%", table.min(100.0))) {}
                 }
             }
@@ -118,7 +122,7 @@ fn table(report: &Report) -> Markup {
             thead { tr {
                 th { "Node" } th { "Group" }
                 @for heading in ["Jobs", "CPU", "Requested", "Table"] { th.number { (heading) } }
-                th { "For" } th { "Held by" }
+                th { "Held for" } th { "By" }
             } }
             tbody { @for (index, node) in report.nodes.iter().enumerate() { (row(report, index, node)) } }
         } }

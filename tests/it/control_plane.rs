@@ -4,6 +4,7 @@
 mod admission;
 mod availability;
 mod certificates;
+mod doctor;
 mod facts;
 mod install;
 mod off_hours;

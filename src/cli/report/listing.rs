@@ -8,7 +8,7 @@ use crate::cli::render::{HEADING, NOTICE, QUIET, line, table};
 use crate::report::{NodeReport, Report, cores};
 use crate::words::{age, count, some_of};
 
-const COLUMNS: [&str; 8] = ["NODE", "GROUP", "JOBS", "CPU", "REQUESTED", "TABLE", "FOR", "HELD BY"];
+const COLUMNS: [&str; 8] = ["NODE", "GROUP", "JOBS", "CPU", "REQUESTED", "TABLE", "HELD FOR", "BY"];
 const NONE: &str = "-";
 
 pub fn render(report: &Report) -> Result<String, fmt::Error> {
