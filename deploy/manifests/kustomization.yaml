@@ -1,4 +1,4 @@
-# The chart with its default values. jobpack.yaml is generated; docs/development.md says how.
+# The chart with its default values. jobpack.yaml is generated; CONTRIBUTING.md says how.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
