@@ -188,7 +188,7 @@ fn each_command_has_an_example_that_it_accepts() {
         let (_, example) = help
             .split_once(" jobpack ")
             .or(help.split_once("(jobpack "))
-            .expect(command.get_name());
+            .unwrap_or_else(|| panic!("give {command} an example"));
         let call = example.split(['>', ')', '|', '\n']).next().unwrap();
         let words = ["jobpack".to_owned()].into_iter().chain(shlex::split(call).unwrap());
         assert!(Cli::try_parse_from(words).is_ok() && call.contains(command.get_name()), "{call}");

@@ -143,6 +143,11 @@ impl CallError {
         matches!(self.status(), Some(400 | 403 | 422))
     }
 
+    /// Among much else, this is what a patch that does not apply leads to.
+    pub fn is_internal(&self) -> bool {
+        self.status() == Some(500)
+    }
+
     /// `action` is such as "list pods".
     pub fn gap(&self, action: &str) -> Gap {
         Gap(match self.status() {

@@ -36,6 +36,15 @@ pub struct Evidence {
     pub accounts_with_roles: Seen<Vec<Object>>,
     /// Those of `--asg`.
     pub groups: Option<Vec<NodeGroup>>,
+    /// The flags that lead kubectl to the same cluster.
+    pub kubectl_flags: Vec<String>,
+}
+
+impl Evidence {
+    fn kubectl<'a>(&'a self, words: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+        let flags = self.kubectl_flags.iter().map(String::as_str);
+        ["kubectl"].into_iter().chain(words.iter().copied()).chain(flags)
+    }
 }
 
 /// Adds its findings as it goes, so those stand even if a gap then stops it.
@@ -107,12 +116,12 @@ impl Diagnosis {
                 check(evidence, &mut found)
             };
             found.retain(|finding| !is_ignored(finding.id));
+            let has_failed = found.iter().any(Finding::counts);
             let (status, detail) = match extent {
                 Err(Gap(why)) => (Status::Prevented, why),
+                Ok(Extent::Skipped(why)) if has_failed => (Status::Failed, why.into()),
                 Ok(Extent::Skipped(why)) => (Status::Skipped, why.into()),
-                Ok(Extent::Examined(what)) if found.iter().any(Finding::counts) => {
-                    (Status::Failed, what)
-                }
+                Ok(Extent::Examined(what)) if has_failed => (Status::Failed, what),
                 Ok(Extent::Examined(what)) => (Status::Ok, what),
             };
             checks.push(Outcome { name, status, detail });

@@ -33,6 +33,13 @@ pub fn parse_go(text: &str) -> Option<Duration> {
     (seconds > 0.0 && seconds < 9e9).then(|| Duration::from_secs_f64(seconds))
 }
 
+/// When a value of `do-not-disrupt` stops protecting a pod. `None` if it never did.
+pub fn end_of_protection(value: &str, started: Option<Timestamp>) -> Option<Timestamp> {
+    let length = parse_go(value);
+    let end = || started?.checked_add(length?).ok();
+    (value == "true" || length.is_some()).then(|| end().unwrap_or(Timestamp::MAX))
+}
+
 /// A date, or a time that has no zone, is in UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     text.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok())

@@ -52,8 +52,10 @@ pub struct Inventory {
     pub budgets: Seen<Vec<Budget>>,
     pub quotas: Seen<Vec<(Object, Quota)>>,
     pub namespaces: Seen<Vec<String>>,
-    /// Without quotas, so that the engine says what it would ask for if it were let.
-    pub facts: Seen<Facts>,
+    pub limit_ranges: Seen<()>,
+    /// What was seen of those two. Without quotas, so that the engine says what it would ask for if
+    /// it were let.
+    pub facts: Facts,
 }
 
 impl Inventory {
@@ -62,13 +64,17 @@ impl Inventory {
     }
 
     /// kubectl prints nothing for a kind that it was not asked for, nor for one that has no objects.
-    pub fn doubt_what_is_absent_from(&mut self, dump: &Dump) {
+    pub fn doubt_what_is_absent_from(&mut self, dump: &Dump, setup: &Setup) {
         let absent = |kinds| Gap(format!("the input has none; add `{kinds}` to kubectl's kinds"));
         if !dump.has("PodDisruptionBudget") {
             self.budgets = Err(absent("pdb"));
         }
         if !dump.has("NodePool") && self.nodes.iter().flatten().any(|it| it.pool().is_some()) {
             self.pools = Err(absent("nodepools"));
+        }
+        let mut policies = setup.policies.iter().flat_map(|policies| policies.all());
+        if !dump.has("Namespace") && policies.any(|policy| policy.scope.selects_namespaces()) {
+            self.namespaces = Err(absent("namespaces"));
         }
     }
 

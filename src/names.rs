@@ -22,6 +22,8 @@ pub const ASLEEP: &str = "jobpack.dev/asleep";
 pub const CORDONED: &str = "jobpack.dev/cordoned";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
+/// Selects all that the chart installs.
+pub const OWN_SELECTOR: &str = "app.kubernetes.io/name=jobpack";
 /// The entry of jobpack's registration that is sent pods.
 pub const WEBHOOK: &str = "pods.jobpack.dev";
 /// The name under which the API server records the fields that jobpack wrote.

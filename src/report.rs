@@ -3,6 +3,7 @@
 mod blockers;
 pub mod html;
 mod packing;
+mod reason;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -10,7 +11,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::blockers::{Blocker, Reason, Rules};
+use self::blockers::{Blocker, Rules};
+use self::reason::Reason;
 use crate::inventory::{Changes, Gap, Inventory, Object, Pod, Role, Room, Seen, Setup, grouped};
 use crate::quantity::Resource;
 use crate::scheduling::Resources;
@@ -247,7 +249,8 @@ fn omissions(inventory: &Inventory, setup: &Setup) -> Vec<Omission> {
         ("the NodePools' settings", inventory.pools.as_ref().err()),
         ("the table's CPU and missing rows", setup.usage.as_ref().err()),
         ("shadow policies, beyond what pods' annotations say", setup.policies.as_ref().err()),
-        ("namespace selectors and LimitRanges", inventory.facts.as_ref().err()),
+        ("namespace selectors", inventory.namespaces.as_ref().err()),
+        ("LimitRanges", inventory.limit_ranges.as_ref().err()),
     ];
     gaps.into_iter().filter_map(|(what, why)| Some(Omission { what, why: why?.clone() })).collect()
 }

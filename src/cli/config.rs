@@ -80,6 +80,14 @@ impl ClusterArgs {
         self.named().unwrap_or_else(cluster::Address::current)
     }
 
+    pub fn as_kubectl_flags(&self) -> Vec<String> {
+        let file =
+            self.kubeconfig.iter().map(|it| ["--kubeconfig".into(), it.display().to_string()]);
+        file.chain(self.context.iter().map(|it| ["--context".into(), it.clone()]))
+            .flatten()
+            .collect()
+    }
+
     /// Ends the process if no cluster is named and it runs in none.
     pub fn required(&self, what: &str) -> cluster::Address {
         self.named().or_else(cluster::Address::own).unwrap_or_else(|| {

@@ -57,7 +57,8 @@ impl Args {
             let client = &reached.map(|(client, _)| client);
             let setup =
                 Deployed { client, namespace: &cluster.namespace }.setup(policies, usage).await;
-            examination::gather(client, version, setup, groups, now).await
+            examination::gather(client, version, setup, groups, now, cluster.as_kubectl_flags())
+                .await
         });
         let diagnosis = Diagnosis::of(&evidence, &self.ignore);
         let written = match self.output {

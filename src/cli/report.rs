@@ -101,14 +101,14 @@ impl Args {
         for file in &self.files {
             dump.add(&Source::read(file, MAX_FILE_MIB)?)?;
         }
-        if !dump.has("Node") {
+        if let Some(kind) = ["Node", "Pod"].into_iter().find(|kind| !dump.has(kind)) {
             let names: Vec<_> = self.files.iter().map(|file| file.display().to_string()).collect();
-            let error = Diagnostic::error(format!("there is no Node in {}", names.join(", ")));
+            let error = Diagnostic::error(format!("there is no {kind} in {}", names.join(", ")));
             return Err(error.cure(format!("give the output of `{}`", dump::COMMAND)).into());
         }
         let setup = Setup::offline(&self.config.cluster.namespace, policies, usage);
         let mut inventory = Origin::Dump(&dump).inventory(&setup).await;
-        inventory.doubt_what_is_absent_from(&dump);
+        inventory.doubt_what_is_absent_from(&dump, &setup);
         let now = inventory.latest_time().map_or_else(|| self.clock.now(), Ok)?;
         Ok((setup, inventory, now))
     }

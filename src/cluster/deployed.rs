@@ -15,11 +15,11 @@ use super::call;
 use crate::diagnostic::Diagnostic;
 use crate::inputs::{self, MAX_POLICY_MIB, MAX_TABLE_MIB};
 use crate::inventory::{Deployment, Gap, Input, Object, Seen, Setup};
+use crate::names;
 use crate::policy::PolicySet;
 use crate::source::Source;
 use crate::usage::UsageTable;
 
-const OWN_LABEL: &str = "app.kubernetes.io/name=jobpack";
 const CHAIN_KEY: &str = "tls.crt";
 
 pub struct Deployed<'a> {
@@ -65,7 +65,7 @@ impl Deployed<'_> {
 
     async fn deployment(&self) -> Seen<Option<Deployment>> {
         let api = Api::<apps::Deployment>::namespaced(self.client.clone()?, self.namespace);
-        let listed = call(api.list(&ListParams::default().labels(OWN_LABEL))).await;
+        let listed = call(api.list(&ListParams::default().labels(names::OWN_SELECTOR))).await;
         let action = format!("list deployments in {}", self.namespace);
         Ok(listed.map_err(|error| error.gap(&action))?.into_iter().find_map(Deployment::of))
     }

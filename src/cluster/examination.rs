@@ -25,6 +25,7 @@ pub async fn gather(
     setup: Setup,
     groups: Option<Vec<NodeGroup>>,
     now: Timestamp,
+    kubectl_flags: Vec<String>,
 ) -> Evidence {
     let origin = Origin::Cluster(client);
     let inventory = origin.inventory(&setup).await;
@@ -47,6 +48,7 @@ pub async fn gather(
         webhooks,
         chain,
         groups,
+        kubectl_flags,
     }
 }
 

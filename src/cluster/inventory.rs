@@ -37,7 +37,8 @@ impl Origin<'_> {
             pools: self.list::<NodePool, _>(Pool::read).await,
             budgets: self.list::<PodDisruptionBudget, _>(Budget::read).await,
             quotas: quotas.map(|all| all.into_iter().filter_map(only_quota).collect()),
-            facts: namespaces.as_ref().and(ranges.as_ref()).map(|_| facts).map_err(Gap::from),
+            facts,
+            limit_ranges: ranges.map(drop),
             namespaces: namespaces.map(|all| all.into_iter().map(|(it, _)| it.name).collect()),
         }
     }

@@ -22,7 +22,7 @@ pub async fn run(
     webhooks: Option<&Webhooks>,
 ) -> Seen<Option<Trial>> {
     let client = client.as_ref()?;
-    let snapshot = setup.snapshot(inventory.facts.clone().unwrap_or_default());
+    let snapshot = setup.snapshot(inventory.facts.clone());
     let mut first_gap = None;
     let probes = Probe::all(&snapshot, setup, inventory, webhooks, client.default_namespace());
     for probe in probes.take(MOST_NAMESPACES) {
@@ -36,8 +36,10 @@ pub async fn run(
                 continue;
             }
             Ok(_) => match create(client, namespace, &probe.marked()).await {
-                Err(error) if error.is_refusal() => TrialOutcome::Refused(error.to_string()),
-                Err(error) => return Err(gap(&error, namespace)),
+                Err(error) if error.is_refusal() || error.is_internal() => {
+                    TrialOutcome::Refused(error.to_string())
+                }
+                Err(error) => return Err(error.gap(&format!("make a dry run in {namespace}"))),
                 Ok((_, warnings)) if !Probe::is_answered(&warnings) => TrialOutcome::Silent(None),
                 Ok((json, _)) => {
                     let pod = Pod::read(&json, &snapshot);

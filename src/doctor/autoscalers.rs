@@ -5,7 +5,8 @@ use crate::inventory::{Autoscaler, Gap, Object, Pod, Product, Seen, Version};
 use crate::names::{DO_NOT_DISRUPT, IAM_ROLE, SAFE_TO_EVICT};
 use crate::words::count;
 
-const KNOWS_DURATIONS: Version = Version(1, 12);
+/// The webhook with which EKS gives pods their credentials.
+const CREDENTIAL_INJECTOR: &str = "iam-for-pods.amazonaws.com";
 
 pub fn cluster_autoscaler(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
     let all = evidence.inventory.autoscalers(Product::ClusterAutoscaler)?;
@@ -77,14 +78,21 @@ fn role(evidence: &Evidence, pod: &Pod, autoscaler: &Autoscaler) -> Seen<Option<
         return Ok(None);
     }
     let account = Object::new("ServiceAccount", &pod.object.namespace, &autoscaler.service_account);
-    let has_role = evidence.accounts_with_roles.as_ref()?.contains(&account);
-    let problem = format!(
-        "Cluster Autoscaler's account has no {IAM_ROLE}; an EKS Pod Identity association cannot be \
-         seen from here"
-    );
-    let cure =
-        "annotate it with a role and restart the pod; with Pod Identity, --ignore no-iam-role";
-    Ok((!has_role).then(|| Fault::NoIamRole.on(&account, problem, cure)))
+    let (problem, cure) = if !evidence.accounts_with_roles.as_ref()?.contains(&account) {
+        let problem = format!(
+            "Cluster Autoscaler's account has no {IAM_ROLE}. An EKS Pod Identity association cannot \
+             be seen from here, but the pod has none of the variables that one gives"
+        );
+        (problem, "annotate it with a role, or associate one, and then restart the pod")
+    } else if evidence.webhooks.as_ref()?.has(CREDENTIAL_INJECTOR) {
+        (
+            "it has a role, but Cluster Autoscaler's pod was given no credentials".into(),
+            "restart the pod",
+        )
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(Fault::NoIamRole.on(&account, problem, cure)))
 }
 
 pub fn karpenter(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
@@ -100,16 +108,21 @@ pub fn karpenter(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> 
     let mut examined = vec![count(pools.len(), "NodePool", "NodePools")];
     match (&all[..], &pools[..]) {
         ([], []) => return Ok(Extent::Skipped("there is no NodePool, and no pod runs it")),
-        ([], _) => examined.push("no pod runs it, so its version cannot be seen".into()),
+        ([], _) if !protecting(evidence, DO_NOT_DISRUPT, "true")?.is_empty() => {
+            return Err(Gap(format!(
+                "no pod runs it, and a policy's duration needs {} or later; check that yourself",
+                Autoscaler::DURATIONS
+            )));
+        }
         _ => {}
     }
     for (pod, autoscaler) in all {
         let version = version_of(pod, autoscaler)?;
-        if version < KNOWS_DURATIONS {
+        if !autoscaler.knows_durations() {
             for (policy, length) in protecting(evidence, DO_NOT_DISRUPT, "true")? {
                 let problem =
                     format!("it protects for {length}, and Karpenter {version} knows no durations");
-                let cure = format!("write `karpenter: true` until {KNOWS_DURATIONS}");
+                let cure = format!("write `karpenter: true` until {}", Autoscaler::DURATIONS);
                 found.push(Fault::DurationIgnored.on(&policy, problem, cure));
             }
         }

@@ -28,7 +28,7 @@ pub fn check(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
         );
     }
     let Some((secret, pem)) = evidence.chain.as_ref()? else {
-        return Ok(Extent::Examined("it is in no Secret, so only the dry run tests it".into()));
+        return Ok(Extent::Skipped("no Deployment names its Secret, so only the dry run tests it"));
     };
     let chain = Certificate::all_in(pem);
     let Some(leaf) = chain.first() else {

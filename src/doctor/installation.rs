@@ -2,6 +2,7 @@
 
 use super::{Evidence, Extent, Fault, Finding};
 use crate::inventory::{Object, Seen};
+use crate::names;
 use crate::words::count;
 
 pub fn deployment(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
@@ -12,14 +13,12 @@ pub fn deployment(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent>
     };
     let (object, ready, wanted) =
         (&deployment.object, deployment.ready_replicas, deployment.replicas.max(1));
-    let readiness = format!("{ready} of {wanted} replicas ready");
+    let readiness = format!("{} of {wanted} replicas ready", ready.min(wanted));
     if ready < wanted {
         let finding =
             Fault::ReplicasUnready.on(object, &readiness, "see why in their events and logs");
-        let pods = ["pods", "-l", "app.kubernetes.io/name=jobpack"];
-        found.push(
-            finding.run(["kubectl", "-n", &object.namespace, "describe"].into_iter().chain(pods)),
-        );
+        let words = ["describe", "pods", "-n", &object.namespace, "-l", names::OWN_SELECTOR];
+        found.push(finding.run(evidence.kubectl(&words)));
     }
     for (object, error) in &setup.policy_errors {
         let cure = "mend them, and try them with `jobpack check` before you deploy";
@@ -50,5 +49,6 @@ fn not_deployed(evidence: &Evidence) -> Finding {
     let object = Object::global("Namespace", namespace);
     let finding = Fault::NotDeployed.on(&object, "no Deployment here runs `jobpack serve`", cure);
     // One that is registered by its URL may well run outside the cluster.
-    finding.only_a_note_if(config.is_some_and(|config| config.url.is_some()))
+    let is_outside = config.is_some_and(|config| config.url.is_some());
+    finding.only_a_note_if(is_outside || !evidence.setup.are_policies_assumed)
 }

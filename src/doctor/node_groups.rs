@@ -12,7 +12,7 @@ use super::offer::Demand;
 use super::{Evidence, Extent, Fault, Finding};
 use crate::inventory::Seen;
 use crate::pod::Requirement;
-use crate::policy::{PolicySet, Spot};
+use crate::policy::{PolicySet, Spot, SpotMode};
 use crate::words::count;
 
 const ENOUGH_SPOT_TYPES: usize = 4;
@@ -67,15 +67,20 @@ fn spot_types(group: &NodeGroup) -> Option<Finding> {
             format!("EKS cannot change a managed group's types; replace it with one of {advice}");
         return Some(Fault::FewSpotTypes.on(&group.object(), problem, cure));
     }
-    let cure = format!("give it {advice}; check that its zones offer those below");
-    let finding = Fault::FewSpotTypes.on(&group.object(), problem, cure);
     let mut all: Vec<_> = types.iter().map(|it| (*it).to_owned()).collect();
     let siblings = types.first().map(|first| siblings(first)).unwrap_or_default();
     all.extend(siblings.into_iter().filter(|sibling| !types.contains(&&**sibling)));
     // AWS refuses these as they stand, so they cannot be run by mistake.
     all.extend((all.len()..ENOUGH_SPOT_TYPES).map(|index| format!("TYPE_{}", index + 1)));
     let name = format!("--auto-scaling-group-name={}", group.name);
-    let policy = group.policy_with(&all).to_string();
+    let Some(policy) = group.policy_with(&all).map(|policy| policy.to_string()) else {
+        // AWS refuses such a policy while the launch template asks for spot.
+        let cure =
+            format!("move spot from its launch template to a mixed instances policy of {advice}");
+        return Some(Fault::FewSpotTypes.on(&group.object(), problem, cure));
+    };
+    let cure = format!("give it {advice}; check that its zones offer those below");
+    let finding = Fault::FewSpotTypes.on(&group.object(), problem, cure);
     let words = [
         "aws",
         "autoscaling",
@@ -112,7 +117,8 @@ fn template_tags(group: &NodeGroup, policies: &PolicySet) -> Option<Finding> {
         missing.extend(tags_for(&Demand::of(policy, policies), group).into_iter().flatten());
     }
     missing.retain(|key, _| !group.has_tag(key));
-    if missing.is_empty() {
+    // A soft taint has no bearing on which group grows, so by itself it is not worth a finding.
+    if missing.values().all(|value| value.ends_with(":PreferNoSchedule")) {
         return None;
     }
     let listed: Vec<_> = missing.iter().map(|(key, value)| format!("{key}={value}")).collect();
@@ -135,7 +141,10 @@ fn template_tags(group: &NodeGroup, policies: &PolicySet) -> Option<Finding> {
     });
     let tags = json!(tags.collect::<Vec<_>>()).to_string();
     let finding = Fault::TemplateTagsMissing.on(&group.object(), problem, cure);
-    let finding = finding.only_a_note_if(group.is_managed() || !group.is_empty());
+    // One that was given label tags, but not these, is likely meant for other pods.
+    let is_for_others =
+        !group.offer().labels.is_empty() && missing.keys().any(|key| key.starts_with(LABEL_TAG));
+    let finding = finding.only_a_note_if(group.is_managed() || !group.is_empty() || is_for_others);
     Some(aws(finding, group, &["aws", "autoscaling", "create-or-update-tags", "--tags", &tags]))
 }
 
@@ -157,7 +166,10 @@ fn tags_for(demand: &Demand<'_>, group: &NodeGroup) -> Option<Vec<(String, Strin
         let value = wanted.values().first().filter(|value| wanted.accepts(Some(value)));
         (format!("{LABEL_TAG}{}", wanted.key), value.map_or("VALUE", |it| it).to_owned())
     });
-    let taints = demand.policy.all_tolerations().filter_map(|toleration| {
+    // What a policy for spot tolerates is taken to be the taint of the spot groups.
+    let is_for_spot = demand.policy.spot.as_ref().is_some_and(|it| it.mode != SpotMode::Avoid);
+    let tolerations = demand.policy.all_tolerations().filter(|_| !is_for_spot || group.is_spot());
+    let taints = tolerations.filter_map(|toleration| {
         let [key, _, value, effect] = toleration.parts();
         let effect = if effect.is_empty() { "NoSchedule" } else { effect };
         let is_of_a_group = !key.is_empty() && !key.starts_with("node.kubernetes.io/");

@@ -1,32 +1,34 @@
 //! What a policy demands of nodes, and the nodes that there are or could be.
 
 use crate::inventory::{Node, Object, Pool};
-use crate::pod::{Requirement, Toleration, satisfiable};
-use crate::policy::{Policy, PolicySet};
+use crate::pod::{Operator, Requirement, Toleration, satisfiable};
+use crate::policy::{Policy, PolicySet, SpotProvider};
 use crate::scheduling::{Resources, Taint};
 
-/// Labels that the kubelet or the cloud gives a node, so that no template needs to.
-const AUTOMATIC_DOMAINS: [&str; 6] = [
-    "kubernetes.io",
-    "karpenter.sh",
-    "k8s.aws",
-    "karpenter.azure.com",
-    "kubernetes.azure.com",
-    "karpenter.kwok.sh",
-];
-
 /// Which labels a node may have besides those that are listed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unlisted {
-    None,
-    Automatic,
+pub enum Unlisted<'a> {
+    /// Those that the kubelet, the autoscaler and the cloud give, by the ends of their domains.
+    Of(Vec<&'a str>),
     Any,
+}
+
+impl Unlisted<'_> {
+    fn has(&self, key: &str) -> bool {
+        let Self::Of(domains) = self else { return true };
+        let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+        let is_under = |parent: &&str| {
+            domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
+        };
+        // These two are for administrators to set.
+        !["node-role.kubernetes.io", "node-restriction.kubernetes.io"].iter().any(is_under)
+            && domains.iter().any(is_under)
+    }
 }
 
 pub struct Offer<'a> {
     pub object: Object,
     pub labels: Vec<Requirement<'a>>,
-    pub unlisted: Unlisted,
+    pub unlisted: Unlisted<'a>,
     pub taints: Vec<&'a Taint>,
     /// What is left beside its daemons. Not known of nodes that are yet to be made.
     pub room: Option<Resources>,
@@ -37,17 +39,28 @@ impl<'a> Offer<'a> {
         Self {
             object: Object::global("Node", node.name()),
             labels: node.shape.labels.iter().map(Requirement::equals).collect(),
-            unlisted: Unlisted::None,
+            unlisted: Unlisted::Of(Vec::new()),
             taints: node.lasting_taints().collect(),
             room: Some(room),
         }
     }
 
     pub fn of_pool(pool: &'a Pool) -> Self {
+        // A class of `karpenter.k8s.aws` gives labels of `topology.k8s.aws` too.
+        let vendor = pool.class_group.split_once('.').map(|(_, vendor)| vendor);
+        // EKS gives this to the nodes of managed groups only, though Auto Mode shares its domain.
+        let key = SpotProvider::Eks.label().0.into();
+        let unmanaged = Requirement { key, operator: Operator::DoesNotExist, values: None };
+        let mut labels: Vec<Requirement<'a>> = pool.requirements.clone();
+        if !labels.iter().any(|label| label.key == unmanaged.key) {
+            labels.push(unmanaged);
+        }
         Self {
             object: Object::global("NodePool", &pool.name),
-            labels: pool.requirements.clone(),
-            unlisted: Unlisted::Automatic,
+            labels,
+            unlisted: Unlisted::Of(
+                ["kubernetes.io", "karpenter.sh"].into_iter().chain(vendor).collect(),
+            ),
             taints: pool.taints.iter().collect(),
             room: None,
         }
@@ -60,9 +73,7 @@ impl<'a> Offer<'a> {
     pub fn may_meet(&self, requirements: &[Requirement<'a>]) -> bool {
         requirements.iter().all(|wanted| {
             if !self.speaks_of(&wanted.key) {
-                return wanted.accepts(None)
-                    || self.unlisted == Unlisted::Any
-                    || self.unlisted == Unlisted::Automatic && is_automatic(&wanted.key);
+                return wanted.accepts(None) || self.unlisted.has(&wanted.key);
             }
             satisfiable(self.labels.iter().chain(requirements).filter(|it| it.key == wanted.key))
         })
@@ -73,15 +84,6 @@ impl<'a> Offer<'a> {
         let mut hard = self.taints.iter().copied().filter(|taint| !taint.is_soft());
         hard.find(|taint| !taint.is_tolerated(&demand.tolerations))
     }
-}
-
-fn is_automatic(key: &str) -> bool {
-    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    // These two are for administrators to set.
-    !["node-role.kubernetes.io", "node-restriction.kubernetes.io"].contains(&domain)
-        && AUTOMATIC_DOMAINS.iter().any(|automatic| {
-            domain.strip_suffix(automatic).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
-        })
 }
 
 pub struct Demand<'a> {

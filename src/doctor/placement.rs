@@ -1,12 +1,17 @@
 //! Whether the nodes that the policies ask for exist, and would take their pods.
 
+use jiff::SignedDuration;
+
 use super::offer::{Demand, Offer};
 use super::{Evidence, Extent, Fault, Finding, NodeGroup, pods};
-use crate::inventory::{Pod, Room, Seen};
-use crate::pod::{NodeTerm, Requirement};
-use crate::policy::{Action, PolicySet, SpotMode};
+use crate::inventory::{Node, Pod, Product, Room, Seen};
+use crate::pod::{NodeTerm, Preference, Requirement};
+use crate::policy::{Action, SpotMode};
 use crate::quantity::Resource;
 use crate::words::{count, some_of};
+
+/// The time in which an autoscaler would have brought a node.
+const SCALE_UP: SignedDuration = SignedDuration::from_mins(15);
 
 pub fn check(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
     let (policies, inventory) = (evidence.setup.policies.as_ref()?, &evidence.inventory);
@@ -17,46 +22,67 @@ pub fn check(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
         evidence.groups.iter().flatten().filter(|it| it.is_empty()).map(NodeGroup::offer);
     let offers: Vec<_> =
         of_nodes.chain(pools.iter().map(Offer::of_pool)).chain(of_groups).collect();
+    let waiting: Vec<_> =
+        inventory.live_pods()?.filter(|it| it.node.is_none() && it.assessment.is_matched).collect();
+    let is_stuck =
+        |pod: &&Pod| pod.gated.is_none() && evidence.now.duration_since(pod.created) > SCALE_UP;
+    // A group that is at zero leaves no trace in the cluster.
+    let has_unseen_groups = evidence.groups.is_none()
+        && (!inventory.autoscalers(Product::ClusterAutoscaler)?.is_empty()
+            || nodes.iter().any(Node::has_managed_autoscaler));
+    let is_in_doubt = has_unseen_groups && !waiting.iter().any(is_stuck);
     for policy in policies.all() {
-        examine(&Demand::of(policy, policies), policies, &offers, found);
+        let demand = Demand::of(policy, policies);
+        let labelled: Vec<_> = offers.iter().filter(|it| it.may_meet(&demand.required)).collect();
+        let usable: Vec<_> =
+            labelled.iter().copied().filter(|it| it.barring_taint(&demand).is_none()).collect();
+        let lacks = lack_of_nodes(&demand, &offers, &labelled)
+            .into_iter()
+            .chain(oversized_max(&demand, &usable));
+        found.extend(lacks.map(|finding| if is_in_doubt { doubted(finding) } else { finding }));
+        let has = |action| policies.along_with(policy).any(|policy| policy.has(action));
+        // The controller puts a pod's preferences before packing.
+        if has(Action::BinPack) && !has(Action::Pace) {
+            found.extend(untainted_burst_nodes(evidence, &demand, &usable));
+        }
     }
-    // Karpenter chooses the node to fit the pod.
-    if pools.is_empty() {
-        oversized_pods(inventory.live_pods()?, &room, found);
-    }
+    let may_grow = has_unseen_groups || offers.iter().any(|offer| offer.room.is_none());
+    oversized_pods(waiting.into_iter().filter(|pod| !may_grow || is_stuck(pod)), &room, found);
     let pools = count(pools.len(), "NodePool", "NodePools");
     Ok(Extent::Examined(format!("{}, {pools}", count(nodes.len(), "node", "nodes"))))
 }
 
-fn examine<'a>(
+fn doubted(mut finding: Finding) -> Finding {
+    finding.cure.insert_str(
+        0,
+        "none, if an empty node group has such nodes (--asg shows those on AWS); else ",
+    );
+    finding.only_a_note_if(true)
+}
+
+/// `labelled` are those of the `offers` that have the labels which the policy requires.
+fn lack_of_nodes<'a>(
     demand: &Demand<'a>,
-    policies: &PolicySet,
     offers: &[Offer<'a>],
-    found: &mut Vec<Finding>,
-) {
+    labelled: &[&Offer<'a>],
+) -> Vec<Finding> {
     let Demand { policy, required, .. } = demand;
-    let labelled: Vec<_> = offers.iter().filter(|offer| offer.may_meet(required)).collect();
     if !required.is_empty() {
         if labelled.is_empty() {
-            return found.push(label_not_offered(demand, offers));
+            return vec![label_not_offered(demand, offers)];
         }
-        if let Some(finding) = all_tainted(demand, &labelled, "requires") {
-            return found.push(finding);
+        if let Some(finding) = all_tainted(demand, labelled, "requires") {
+            return vec![finding];
         }
     }
     let spot = policy.spot.iter().filter(|it| it.mode == SpotMode::Prefer).map(|it| &it.nodes);
-    for term in spot.chain(&policy.preferred_nodes).map(|preferred| &preferred.preference) {
-        let preferred = labelled.iter().copied().filter(|it| it.may_meet(term.expressions()));
-        found.extend(all_tainted(demand, &preferred.collect::<Vec<_>>(), "prefers"));
-    }
-    let usable: Vec<_> =
-        labelled.into_iter().filter(|it| it.barring_taint(demand).is_none()).collect();
-    found.extend(oversized_max(demand, &usable));
-    let has = |action| policies.along_with(policy).any(|policy| policy.has(action));
-    // The controller puts a pod's preferences before packing.
-    if has(Action::BinPack) && !has(Action::Pace) {
-        found.extend(untainted_burst_nodes(demand, &usable));
-    }
+    let findings =
+        spot.chain(&policy.preferred_nodes).filter_map(|Preference { preference, .. }| {
+            let preferred =
+                labelled.iter().copied().filter(|it| it.may_meet(preference.expressions()));
+            all_tainted(demand, &preferred.collect::<Vec<_>>(), "prefers")
+        });
+    findings.collect()
 }
 
 fn label_not_offered<'a>(demand: &Demand<'a>, offers: &[Offer<'a>]) -> Finding {
@@ -67,7 +93,7 @@ fn label_not_offered<'a>(demand: &Demand<'a>, offers: &[Offer<'a>]) -> Finding {
     let match_expressions = Some(unmet.unwrap_or(demand.required.clone()));
     let term = NodeTerm { match_expressions, match_fields: None };
     let problem = format!("it requires {term}, which no node or NodePool offers");
-    let cure = "correct the policy, or label a node group; give --asg if an empty group has it";
+    let cure = "correct the policy, or give a node group that label";
     Fault::LabelNotOffered.on(&demand.object(), problem, cure)
 }
 
@@ -77,7 +103,8 @@ fn all_tainted(demand: &Demand<'_>, offers: &[&Offer<'_>], verb: &str) -> Option
     taints.sort();
     taints.dedup();
     let problem = format!("every node that it {verb} has a taint: {}", some_of(&taints));
-    let cure = "add that to the policy's `tolerations`";
+    let cure =
+        "tolerate it in the policy if those nodes are meant for its pods, or add nodes that are";
     (!taints.is_empty()).then(|| Fault::TaintNotTolerated.on(&demand.object(), problem, cure))
 }
 
@@ -96,7 +123,11 @@ fn oversized_max(demand: &Demand<'_>, offers: &[&Offer<'_>]) -> Vec<Finding> {
     findings.collect()
 }
 
-fn untainted_burst_nodes(demand: &Demand<'_>, offers: &[&Offer<'_>]) -> Vec<Finding> {
+fn untainted_burst_nodes(
+    evidence: &Evidence,
+    demand: &Demand<'_>,
+    offers: &[&Offer<'_>],
+) -> Vec<Finding> {
     let terms = || demand.policy.preferred_nodes.iter().map(|it| it.preference.expressions());
     let is_preferred = |offer: &Offer<'_>| terms().any(|term| offer.may_meet(term));
     if !offers.iter().any(|offer| is_preferred(offer)) {
@@ -111,8 +142,8 @@ fn untainted_burst_nodes(demand: &Demand<'_>, offers: &[&Offer<'_>]) -> Vec<Find
         let cure =
             "give its group a PreferNoSchedule taint that no policy tolerates, or add `pace`";
         let finding = Fault::BurstNodeUntainted.on(object, problem, cure);
-        let command = ["kubectl", "taint", "node", &object.name, "burst:PreferNoSchedule"];
-        if object.kind == "Node" { finding.run(command) } else { finding }
+        let command = ["taint", "node", &object.name, "burst:PreferNoSchedule"];
+        if object.kind == "Node" { finding.run(evidence.kubectl(&command)) } else { finding }
     });
     findings.collect()
 }
@@ -123,11 +154,10 @@ fn oversized_pods<'a>(
     found: &mut Vec<Finding>,
 ) {
     let sizes: Vec<_> = (0..room.nodes.len()).map(|node| room.when_empty(node)).collect();
-    let oversized =
-        all.filter(|pod| pod.node.is_none() && pod.assessment.is_matched).filter(|pod| {
-            let allowed = room.allowed_for(pod);
-            !allowed.is_empty() && !allowed.iter().any(|&node| sizes[node].covers(&pod.requests))
-        });
+    let oversized = all.filter(|pod| {
+        let allowed = room.allowed_for(pod);
+        !allowed.is_empty() && !allowed.iter().any(|&node| sizes[node].covers(&pod.requests))
+    });
     for (workload, pods) in pods::by_workload(oversized) {
         let [cpu, memory] = Resource::ALL.map(|it| it.format(pods[0].requests.get(it)));
         let problem = format!(

@@ -36,6 +36,7 @@ pub(super) fn is_short(evidence: &Evidence, namespace: &str, pod: &Assessment) -
     if pod.missed.is_empty() || pod.misses_more_than_requests() {
         return Ok(!pod.missed.is_empty());
     }
+    evidence.inventory.limit_ranges.as_ref()?;
     let mut quotas = evidence.inventory.quotas.as_ref()?.iter();
     Ok(!quotas.any(|(quota, _)| quota.namespace == namespace))
 }
@@ -43,7 +44,8 @@ pub(super) fn is_short(evidence: &Evidence, namespace: &str, pod: &Assessment) -
 pub fn unpatched(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
     let Some(own) = evidence.webhooks.as_ref()?.own() else { return Ok(UNREGISTERED) };
     evidence.setup.policies.as_ref()?;
-    let facts = evidence.inventory.facts.as_ref()?;
+    evidence.inventory.namespaces.as_ref()?;
+    let facts = &evidence.inventory.facts;
     let (mut matched, mut short) = (0, Vec::new());
     for pod in evidence.inventory.live_pods()?.filter(|pod| pod.assessment.is_matched) {
         let namespace = &pod.object.namespace;
@@ -81,7 +83,8 @@ pub fn gated(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
         let oldest = pods.iter().map(|pod| pod.created).min().unwrap_or(evidence.now);
         let problem =
             format!("{} gated for up to {}, past maxWait", named(&pods), age(oldest, evidence.now));
-        let cure = "see the controller's pods; `jobpack release --all` lets every gated pod go";
+        let cure =
+            "see the controller's pods; `jobpack release --all --context CONTEXT` frees every pod";
         found.push(Fault::GatedTooLong.on(workload, problem, cure));
     }
     let mut policies = evidence.setup.policies.as_ref()?.all().iter();

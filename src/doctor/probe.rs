@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::webhooks::UNREGISTERED;
 use super::{Evidence, Extent, Fault, Finding, Webhooks, pods};
 use crate::engine::{self, Snapshot};
-use crate::inventory::{Assessment, Inventory, Object, Seen, Setup};
+use crate::inventory::{Assessment, Gap, Inventory, Object, Seen, Setup};
 use crate::names;
 use crate::pod::{Pod, Requirement};
 use crate::policy::{Clause, Mode};
@@ -150,6 +150,9 @@ pub fn check(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
     let object = Object::new("Pod", &probe.namespace, NAME);
     let fate = match outcome {
         TrialOutcome::Silent(complaint) => {
+            if complaint.is_none() {
+                ensure_it_was_sent(evidence, probe)?;
+            }
             let why = complaint.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
             let cure = "mend any fault of the replicas or the certificate; else let the API server \
                 reach the webhook's port, through firewalls and network policies";
@@ -166,6 +169,19 @@ pub fn check(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Extent> {
         TrialOutcome::Answered(assessment) => judge(evidence, &object, assessment, found)?,
     };
     Ok(Extent::Examined(format!("a pod in {} {fate}", probe.namespace)))
+}
+
+/// No answer is a fault only if the API server was to ask for one.
+fn ensure_it_was_sent(evidence: &Evidence, probe: &Probe) -> Seen<()> {
+    evidence.inventory.namespaces.as_ref()?;
+    let labels = Deserialize::deserialize(&probe.pod["metadata"]["labels"]).unwrap_or_default();
+    match evidence.webhooks.as_ref()?.own() {
+        Some(own) if !own.takes_labels(&labels) || own.entry.match_conditions.is_some() => Err(
+            Gap("no answer, but the registration's objectSelector or matchConditions may be why"
+                .into()),
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn judge(

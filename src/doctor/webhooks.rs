@@ -59,6 +59,10 @@ impl Webhooks {
     pub fn own(&self) -> Option<&Webhook> {
         self.all.get(self.own?)
     }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.all.iter().any(|webhook| webhook.entry.name == name)
+    }
 }
 
 impl Webhook {
@@ -101,7 +105,7 @@ pub fn registration(evidence: &Evidence, found: &mut Vec<Finding>) -> Seen<Exten
         found.push(Fault::PodsNotSent.on(object, problem, cure));
     }
     let inventory = &evidence.inventory;
-    let (namespaces, facts) = (inventory.namespaces.as_ref()?, inventory.facts.as_ref()?);
+    let (namespaces, facts) = (inventory.namespaces.as_ref()?, &inventory.facts);
     let selected = namespaces.iter().filter(|name| own.takes_namespace(facts.of(name))).count();
     if selected == 0 {
         let cure = "label the namespaces of your jobs jobpack.dev/enabled=true";

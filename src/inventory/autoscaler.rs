@@ -25,16 +25,18 @@ pub struct Autoscaler {
     pub has_credentials: bool,
 }
 
-/// What Cluster Autoscaler does. One of unknown version is taken to be recent.
+/// One of unknown version is taken to be recent.
 impl Autoscaler {
     pub const ON_COMPLETION: Version = Version(1, 36);
+    /// Of Karpenter.
+    pub const DURATIONS: Version = Version(1, 12);
 
-    /// For one that cannot be seen.
-    pub fn with_defaults() -> Self {
+    /// For a Cluster Autoscaler that cannot be seen.
+    pub fn assumed(is_on_aks: bool) -> Self {
         Self {
             product: Product::ClusterAutoscaler,
             version: None,
-            flags: Flags::default(),
+            flags: Flags::new(is_on_aks.then_some("--skip-nodes-with-local-storage=false")),
             service_account: String::new(),
             has_credentials: false,
         }
@@ -42,6 +44,10 @@ impl Autoscaler {
 
     pub fn knows_on_completion(&self) -> bool {
         self.version.is_none_or(|version| version >= Self::ON_COMPLETION)
+    }
+
+    pub fn knows_durations(&self) -> bool {
+        self.version.is_none_or(|version| version >= Self::DURATIONS)
     }
 
     /// The expander is `least-waste`, and a system pod holds its node only for its first hour.

@@ -1,6 +1,6 @@
 //! The flags of a program in a container.
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Flags(Vec<String>);
 
 impl Flags {

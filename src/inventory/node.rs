@@ -12,9 +12,11 @@ const GROUP_LABELS: [&str; 5] = [
     names::NODE_POOL,
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",
-    "kubernetes.azure.com/agentpool",
-    "cloud.google.com/gke-nodepool",
+    AKS_POOL,
+    GKE_POOL,
 ];
+const AKS_POOL: &str = "kubernetes.azure.com/agentpool";
+const GKE_POOL: &str = "cloud.google.com/gke-nodepool";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const LEAVING_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", names::DISRUPTED];
 
@@ -84,8 +86,19 @@ impl Node {
         GROUP_LABELS.into_iter().find_map(|key| self.shape.labels.get(key))
     }
 
-    pub fn is_control_plane(&self) -> bool {
-        self.shape.labels.get("node-role.kubernetes.io/control-plane").is_some()
+    pub fn is_on_aks(&self) -> bool {
+        self.shape.labels.get(AKS_POOL).is_some()
+    }
+
+    /// Whether its cloud can run Cluster Autoscaler out of sight.
+    pub fn has_managed_autoscaler(&self) -> bool {
+        self.is_on_aks() || self.shape.labels.get(GKE_POOL).is_some()
+    }
+
+    pub fn is_control_plane_or_serverless(&self) -> bool {
+        let label = |key| self.shape.labels.get(key);
+        label("node-role.kubernetes.io/control-plane").is_some()
+            || label("eks.amazonaws.com/compute-type") == Some("fargate")
     }
 
     /// Without those that come and go with a node's state.

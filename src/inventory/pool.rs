@@ -13,6 +13,8 @@ const DEFAULT_EXPIRY: &str = "720h";
 #[derive(Debug)]
 pub struct Pool {
     pub name: String,
+    /// The API group of its node class, which tells the cloud.
+    pub class_group: String,
     /// Its labels are among them.
     pub requirements: Vec<Requirement<'static>>,
     pub taints: Vec<Taint>,
@@ -48,6 +50,7 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ClaimSpec {
+    node_class_ref: BTreeMap<String, String>,
     requirements: Vec<Condition>,
     taints: Vec<Taint>,
     expire_after: Option<String>,
@@ -82,6 +85,7 @@ impl Pool {
         let expiry = claim.expire_after.unwrap_or(DEFAULT_EXPIRY.into());
         Ok(Self {
             name,
+            class_group: claim.node_class_ref.get("group").cloned().unwrap_or_default(),
             requirements: labels.map(Requirement::equals).chain(conditions).collect(),
             taints: claim.taints,
             expiry: (expiry != "Never").then_some(expiry),

@@ -90,15 +90,12 @@ impl Object<'_> {
             return None;
         }
         let annotation = |key| self.metadata.annotations.get(key);
-        let for_karpenter = annotation(names::DO_NOT_DISRUPT);
-        if let Some(length) = for_karpenter.and_then(duration::parse_go) {
-            let end = self.status.start_time.and_then(|start| start.checked_add(length).ok());
-            return Some(end.unwrap_or(Timestamp::MAX));
-        }
+        let for_karpenter = annotation(names::DO_NOT_DISRUPT)
+            .and_then(|value| duration::end_of_protection(value, self.status.start_time));
         // Many charts put Cluster Autoscaler's annotation on servers, which would never finish.
         let is_job_that_must_finish = self.is_job()
             && matches!(annotation(names::SAFE_TO_EVICT), Some("false" | "on-completion"));
-        (for_karpenter == Some("true") || is_job_that_must_finish).then_some(Timestamp::MAX)
+        for_karpenter.or(is_job_that_must_finish.then_some(Timestamp::MAX))
     }
 
     fn is_job(&self) -> bool {

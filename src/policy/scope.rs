@@ -169,10 +169,14 @@ impl Scope {
             && !self.exclude.iter().any(|clause| clause.may_hold(pod))
     }
 
+    /// By their labels.
+    pub fn selects_namespaces(&self) -> bool {
+        self.include.iter().chain(&self.exclude).any(|it| !it.namespace_selector.is_empty())
+    }
+
     /// Whether only the unknown labels of its namespace keep the pod from matching.
     pub fn is_undecided(&self, pod: &impl Candidate) -> bool {
-        let selects_namespaces = |clause: &Clause| !clause.namespace_selector.is_empty();
-        self.include.iter().chain(&self.exclude).any(selects_namespaces)
+        self.selects_namespaces()
             && self.include.iter().any(|clause| clause.may_hold(pod))
             && !self.exclude.iter().any(|clause| clause.holds(pod))
             && !self.matches(pod)

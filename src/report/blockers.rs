@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use super::packing;
+use super::{Reason, packing};
 use crate::duration;
 use crate::inventory::{
     Autoscaler, Budget, Inventory, Node, Pod, Pool, Product, Role, Room, Seen, grouped,
@@ -15,21 +15,8 @@ use crate::quantity::Resource;
 use crate::scheduling::Resources;
 
 const SYSTEM_POD_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
+const GPU: &str = "nvidia.com/gpu";
 const KNOWN_CONTROLLERS: [&str; 4] = ["ReplicationController", "Job", "ReplicaSet", "StatefulSet"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
-    ControlPlane,
-    Pinned,
-    PoolPolicy,
-    Protected,
-    Budget,
-    Unmanaged,
-    LocalStorage,
-    SystemPod,
-    Busy,
-    NoRoom,
-}
 
 #[derive(Debug, Serialize)]
 pub struct Blocker {
@@ -40,66 +27,13 @@ pub struct Blocker {
     pub since: Option<Timestamp>,
 }
 
-impl Reason {
-    pub fn name(self) -> &'static str {
-        self.words().0
-    }
-
-    /// What it means, and the cure.
-    pub fn advice(self) -> &'static str {
-        self.words().1
-    }
-
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::ControlPlane => ("control-plane", "no autoscaler removes such a node"),
-            Self::Pinned => (
-                "pinned",
-                "the node is annotated scale-down-disabled or do-not-disrupt; remove that to let it go",
-            ),
-            Self::PoolPolicy => (
-                "pool-policy",
-                "its NodePool is static, or consolidates never or only empty nodes; see its `disruption`",
-            ),
-            Self::Protected => (
-                "protected",
-                "the node stays until the pod ends; end a stuck job, and give it activeDeadlineSeconds",
-            ),
-            Self::Budget => (
-                "budget",
-                "the pod's PodDisruptionBudget allows no eviction; add a replica, or loosen it",
-            ),
-            Self::Unmanaged => (
-                "unmanaged",
-                "no controller that Cluster Autoscaler knows would replace the pod; annotate it safe-to-evict",
-            ),
-            Self::LocalStorage => (
-                "local-storage",
-                "the pod has an emptyDir or a hostPath; annotate it safe-to-evict if its data may go",
-            ),
-            Self::SystemPod => {
-                ("system-pod", "a pod of kube-system has no PodDisruptionBudget; give it one")
-            }
-            Self::Busy => (
-                "busy",
-                "its requests are above Cluster Autoscaler's threshold, as packing intends",
-            ),
-            Self::NoRoom => ("no-room", "its pods do not all fit on the other nodes"),
-        }
-    }
-}
-
-impl Serialize for Reason {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
 pub struct Rules<'a> {
     room: &'a Room<'a>,
     free: Vec<Resources>,
     autoscaler: Option<&'a Autoscaler>,
-    defaults: Autoscaler,
+    assumed: Autoscaler,
+    karpenter: Option<&'a Autoscaler>,
+    has_pool_nodes: bool,
     pools: &'a [Pool],
     /// By namespace.
     budgets: BTreeMap<&'a str, Vec<&'a Budget>>,
@@ -113,7 +47,9 @@ impl<'a> Rules<'a> {
             room,
             free: (0..room.nodes.len()).map(|node| room.free(node)).collect(),
             autoscaler: inventory.autoscalers(Product::ClusterAutoscaler)?.first().map(|it| it.1),
-            defaults: Autoscaler::with_defaults(),
+            assumed: Autoscaler::assumed(room.nodes.iter().any(Node::is_on_aks)),
+            karpenter: inventory.autoscalers(Product::Karpenter)?.first().map(|it| it.1),
+            has_pool_nodes: room.nodes.iter().any(|node| node.pool().is_some()),
             pools: inventory.pools.as_deref().unwrap_or_default(),
             budgets: grouped(budgets.map(|budget| (&*budget.object.namespace, budget))),
             now,
@@ -121,7 +57,7 @@ impl<'a> Rules<'a> {
     }
 
     fn autoscaler(&self) -> &Autoscaler {
-        self.autoscaler.unwrap_or(&self.defaults)
+        self.autoscaler.unwrap_or(&self.assumed)
     }
 
     fn number(&self, flag: &str, default: f64) -> f64 {
@@ -130,6 +66,10 @@ impl<'a> Rules<'a> {
 
     pub fn blockers(&self, at: usize) -> Vec<Blocker> {
         let node = &self.room.nodes[at];
+        let ageless = |reason| Blocker { reason, pod: None, since: None };
+        if !self.is_looked_after(node) {
+            return vec![ageless(Reason::NoAutoscaler)];
+        }
         let pods: Vec<_> = self.room.pods[at].iter().copied().filter(|it| !it.is_deleted).collect();
         let to_move: Vec<_> =
             pods.iter().copied().filter(|pod| self.must_move(node, pod)).collect();
@@ -151,8 +91,18 @@ impl<'a> Rules<'a> {
             of_node = (!packing::fit_elsewhere(self.room, &self.free, at, to_move))
                 .then_some(Reason::NoRoom);
         }
-        blockers.extend(of_node.map(|reason| Blocker { reason, pod: None, since: None }));
+        blockers.extend(of_node.map(ageless));
         blockers
+    }
+
+    /// Where Karpenter runs, Cluster Autoscaler is not assumed to run too.
+    fn is_looked_after(&self, node: &Node) -> bool {
+        let is_seen_or_likely =
+            self.autoscaler.is_some() || self.karpenter.is_none() && !self.has_pool_nodes;
+        node.pool().is_some()
+            || is_seen_or_likely
+                && !node.is_control_plane_or_serverless()
+                && self.autoscaler().flags.is_on("scale-down-enabled", true)
     }
 
     fn must_move(&self, node: &Node, pod: &Pod) -> bool {
@@ -163,9 +113,6 @@ impl<'a> Rules<'a> {
 
     fn of_node(&self, at: usize, has_pods: bool) -> Option<Reason> {
         let node = &self.room.nodes[at];
-        if node.is_control_plane() {
-            return Some(Reason::ControlPlane);
-        }
         if node.is_kept {
             return Some(Reason::Pinned);
         }
@@ -174,15 +121,29 @@ impl<'a> Rules<'a> {
             return (pool.never_consolidates || pool.consolidates_only_empty_nodes && has_pods)
                 .then_some(Reason::PoolPolicy);
         }
+        (!node.is_leaving && self.is_busy(at)).then_some(Reason::Busy)
+    }
+
+    fn is_busy(&self, at: usize) -> bool {
+        let (whole, free) = (&self.room.nodes[at].shape.allocatable, &self.free[at]);
+        let is_above =
+            |size: f64, free: f64, flag| size > 0.0 && 1.0 - free / size > self.number(flag, 0.5);
+        if let gpus @ 1.. = whole.other(GPU) {
+            return is_above(
+                gpus as f64,
+                free.other(GPU) as f64,
+                "scale-down-gpu-utilization-threshold",
+            );
+        }
         let ignores_daemons = self.autoscaler().flags.is_on("ignore-daemonsets-utilization", false);
-        let size =
-            if ignores_daemons { self.room.when_empty(at) } else { node.shape.allocatable.clone() };
-        let threshold = self.number("scale-down-utilization-threshold", 0.5);
-        let is_above = |resource| {
-            let [size, free] = [&size, &self.free[at]].map(|it| it.get(resource).as_f64());
-            size > 0.0 && 1.0 - free / size > threshold
-        };
-        (!node.is_leaving && Resource::ALL.into_iter().any(is_above)).then_some(Reason::Busy)
+        let size = if ignores_daemons { &self.room.when_empty(at) } else { whole };
+        Resource::ALL.into_iter().any(|it| {
+            is_above(
+                size.get(it).as_f64(),
+                free.get(it).as_f64(),
+                "scale-down-utilization-threshold",
+            )
+        })
     }
 
     fn budgets_of(&self, pod: &'a Pod) -> impl Iterator<Item = &&'a Budget> {
@@ -190,18 +151,16 @@ impl<'a> Rules<'a> {
     }
 
     fn by_budget(&self, pod: &'a Pod) -> Option<Reason> {
-        let is_held = pod.role != Role::Daemon && self.budgets_of(pod).any(|it| it.is_spent);
-        is_held.then_some(Reason::Budget)
+        // The API server refuses to evict a pod that has two.
+        let is_held = self.budgets_of(pod).enumerate().any(|(index, it)| index > 0 || it.is_spent);
+        (is_held && pod.role != Role::Daemon).then_some(Reason::Budget)
     }
 
     fn for_karpenter(&self, pod: &'a Pod) -> Option<Reason> {
-        let is_protected = pod.do_not_disrupt.as_deref().is_some_and(|value| {
-            let end = |length| pod.started?.checked_add(length).ok();
-            value == "true"
-                || duration::parse_go(value)
-                    .is_some_and(|it| end(it).is_none_or(|end| self.now < end))
-        });
-        is_protected.then_some(Reason::Protected).or_else(|| self.by_budget(pod))
+        let knows_durations = self.karpenter.is_none_or(Autoscaler::knows_durations);
+        let value = pod.do_not_disrupt.as_deref().filter(|it| knows_durations || *it == "true");
+        let end = value.and_then(|value| duration::end_of_protection(value, pod.started));
+        (end > Some(self.now)).then_some(Reason::Protected).or_else(|| self.by_budget(pod))
     }
 
     fn for_cluster_autoscaler(&self, pod: &'a Pod) -> Option<Reason> {
@@ -210,19 +169,19 @@ impl<'a> Rules<'a> {
             KNOWN_CONTROLLERS.contains(&kind)
                 || !autoscaler.skips_nodes_with("custom-controller-pods")
         });
-        let is_system_pod = || {
-            pod.object.namespace == "kube-system"
-                && autoscaler.skips_nodes_with("system-pods")
-                && self.budgets_of(pod).next().is_none()
-                && !(autoscaler.has_better_defaults()
-                    && self.now.duration_since(pod.created) > SYSTEM_POD_TIMEOUT)
-        };
+        let is_system_pod = pod.object.namespace == "kube-system"
+            && autoscaler.skips_nodes_with("system-pods")
+            && self.budgets_of(pod).next().is_none();
+        let has_had_its_time = autoscaler.has_better_defaults()
+            && self.now.duration_since(pod.created) > SYSTEM_POD_TIMEOUT;
         match pod.safe_to_evict.as_deref() {
             Some("true") => self.by_budget(pod),
-            Some("false") => Some(Reason::Protected),
             Some("on-completion") if autoscaler.knows_on_completion() => Some(Reason::Protected),
+            // This rule ends the autoscaler's chain, before protection and storage are looked at.
+            _ if is_system_pod && has_had_its_time && is_replaced => None,
+            Some("false") => Some(Reason::Protected),
             _ if !is_replaced => Some(Reason::Unmanaged),
-            _ if is_system_pod() => Some(Reason::SystemPod),
+            _ if is_system_pod => Some(Reason::SystemPod),
             _ if pod.has_local_storage && autoscaler.skips_nodes_with("local-storage") => {
                 Some(Reason::LocalStorage)
             }

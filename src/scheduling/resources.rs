@@ -55,6 +55,11 @@ impl Resources {
         Quantity::from_thousandths(thousandths.try_into().unwrap_or_default())
     }
 
+    /// Of a resource such as GPUs.
+    pub fn other(&self, name: &str) -> i64 {
+        self.others.iter().find(|(own, _)| **own == *name).map_or(0, |(_, amount)| *amount)
+    }
+
     pub fn with_cpu(mut self, cpu: Quantity) -> Self {
         self.common[CPU] = cpu.as_f64() as i64;
         self
@@ -102,10 +107,8 @@ impl Resources {
     /// As in the scheduler, a pod fits an overcommitted resource that it does not ask for.
     #[inline]
     pub fn covers(&self, need: &Self) -> bool {
-        let has =
-            |name: &str| self.others.iter().find(|(own, _)| **own == *name).map_or(0, |o| o.1);
         self.common.iter().zip(need.common).all(|(has, need)| need <= *has || need == 0)
-            && need.others.iter().all(|(name, need)| *need <= has(name) || *need == 0)
+            && need.others.iter().all(|(name, need)| *need <= self.other(name) || *need == 0)
     }
 
     /// How full a node of this size is, from 0 to 1, by whatever runs out first.

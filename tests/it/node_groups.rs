@@ -5,7 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::command::{finish, jobpack};
-use crate::support::{list, yaml};
+use crate::support::process::Scratch;
+use crate::support::{list, policy, yaml};
 
 const RECIPE: &str = "--policies=policies/examples/eks-spot.yaml";
 const LABEL: &str = "k8s.io/cluster-autoscaler/node-template/label/nodegroup-type";
@@ -62,7 +63,8 @@ fn each_group_is_judged_by_its_zones_its_tags_and_its_types() {
             "",
         ),
         ("{}".into(), "warning template-tags-missing"),
-        (tagged.replace(":PreferNoSchedule", ""), "warning template-tags-missing"),
+        (tagged.replace(":PreferNoSchedule", ""), ""),
+        (format!("Tags: [{{Key: {LABEL}s, Value: db}}]"), "note template-tags-missing"),
         ("DesiredCapacity: 2".into(), "note template-tags-missing"),
         ("Tags: [{Key: 'eks:nodegroup-name', Value: jobs}]".into(), "note template-tags-missing"),
         ("{MinSize: 1, DesiredCapacity: 1}".into(), ""),
@@ -109,6 +111,33 @@ fn a_shell_takes_each_command_as_it_is_meant_whatever_the_groups_name() {
     let expected =
         ["m6i", "m6a", "m7i", "m7a"].map(|it| json!({"InstanceType": format!("{it}.xlarge")}));
     assert_eq!((&types[2], &template["Overrides"]), (&named, &json!(expected)));
+}
+
+#[test]
+fn a_hard_taint_needs_a_tag_that_has_its_effect_on_the_spot_groups() {
+    let scratch = Scratch::new();
+    let spec = yaml("{spot: , tolerations: [{key: spotInstance, value: 'true'}]}");
+    let policies = scratch.write("hard.yaml", policy("hard", &spec).to_string());
+    let tag = |value| format!("Tags: [{{Key: {TAINT}, Value: '{value}'}}]");
+    for (fields, is_missing) in [
+        (tag("true"), true),
+        (tag("true:NoSchedule"), false),
+        ("MixedInstancesPolicy: null".into(), false),
+    ] {
+        let run =
+            jobpack(&["doctor", "--asg=-", "--policies", &policies], group(&fields).to_string());
+        assert_eq!(run.stdout.contains("spotInstance=true:NoSchedule"), is_missing, "{run:?}");
+    }
+}
+
+#[test]
+fn a_group_whose_launch_template_asks_for_spot_gets_no_command() {
+    let label = "k8s.io/cluster-autoscaler/node-template/label/eks.amazonaws.com/capacityType";
+    let fields = format!(
+        "{{MinSize: 1, MixedInstancesPolicy: null, Tags: [{{Key: {label}, Value: SPOT}}]}}"
+    );
+    let found = findings(&group(&fields));
+    assert_eq!((&found[0]["id"], &found[0]["command"]), (&json!("few-spot-types"), &Value::Null));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::command::jobpack;
 use crate::support::process::Scratch;
-use crate::support::{in_repository, job_pod, list, yaml};
+use crate::support::{in_repository, job_pod, list, policy, yaml};
 
 const NOW: &str = "2026-12-21T12:00:00Z";
 
@@ -85,7 +85,7 @@ fn cluster_autoscalers_rules_say_what_holds_a_node() {
         (format!("{scratch_disk}\n{}", safe("true")), ""),
         (format!("{scratch_disk}\n{}", owned_by("DaemonSet")), ""),
         (system("2026-12-21T11:30:00Z"), "system-pod"),
-        (system("2026-12-21T10:30:00Z"), ""),
+        (format!("{}\n{scratch_disk}", system("2026-12-21T10:30:00Z")), ""),
         ("spec: {overhead: {memory: 9Gi}}".into(), "busy"),
         ("spec: {nodeSelector: {disk: ssd}}".into(), "no-room"),
     ] {
@@ -97,14 +97,29 @@ fn cluster_autoscalers_rules_say_what_holds_a_node() {
     assert_eq!(reasons(&kept, "{}", &[]), "pinned");
     assert_eq!(
         reasons("metadata: {labels: {node-role.kubernetes.io/control-plane: ''}}", "{}", &[]),
-        "control-plane"
+        "no-autoscaler"
     );
 
+    let aks = "metadata: {labels: {kubernetes.azure.com/agentpool: a}}";
+    assert_eq!(reasons(aks, scratch_disk, &[]), "");
+    let gpu = "status: {allocatable: {nvidia.com/gpu: '1'}}";
+    assert_eq!(reasons(gpu, "spec: {overhead: {cpu: '2'}}", &[]), "");
+    assert_eq!(reasons(gpu, "spec: {overhead: {nvidia.com/gpu: '1'}}", &[]), "busy");
+
     let flags = "[--skip-nodes-with-local-storage=false, --scale-down-utilization-threshold=0.2]";
-    let spec = format!(
-        "spec: {{restartPolicy: Always, containers: [{{name: a, image: cluster-autoscaler, args: {flags}}}]}}"
-    );
-    assert_eq!(reasons("{}", scratch_disk, &[pod("ca", "spare", "0", &spec)]), "busy");
+    assert_eq!(reasons("{}", scratch_disk, &[autoscaler("cluster-autoscaler", flags)]), "busy");
+    let off = autoscaler("cluster-autoscaler", "[--scale-down-enabled=false]");
+    assert_eq!(reasons("{}", scratch_disk, &[off]), "no-autoscaler");
+}
+
+fn autoscaler(image: &str, flags: &str) -> Value {
+    let container = format!("{{name: a, image: '{image}', args: {flags}}}");
+    pod(
+        "autoscaler",
+        "spare",
+        "0",
+        &format!("spec: {{restartPolicy: Always, containers: [{container}]}}"),
+    )
 }
 
 #[test]
@@ -117,7 +132,12 @@ fn karpenters_rules_hold_for_its_nodes() {
     }
     let large_and_unmanaged = "{metadata: {ownerReferences: null}, spec: {overhead: {cpu: '2'}}}";
     assert_eq!(reasons(pooled, large_and_unmanaged, &[]), "");
-    assert_eq!(reasons(pooled, "{}", &[budget(0)]), "budget");
+    let mut second = budget(1);
+    second["metadata"]["name"] = "second".into();
+    assert_eq!(reasons(pooled, "{}", &[budget(1), second]), "budget");
+    let old = [autoscaler("karpenter/controller:1.8.0", "[]")];
+    assert_eq!(reasons(pooled, &annotated("karpenter.sh/do-not-disrupt", "3h"), &old), "");
+    assert_eq!(reasons("{}", "{}", &old), "no-autoscaler");
     let pool = yaml(
         "{kind: NodePool, metadata: {name: batch}, spec: {disruption: {consolidationPolicy: WhenEmpty}}}",
     );
@@ -167,6 +187,14 @@ fn shadow_changes_come_from_the_policies_if_given_and_else_from_the_pods() {
     assert_eq!(changes(&[]), json!([["old", ["spot"], 1]]));
     let given = ["--policies=policies/examples/shadow-rollout.yaml"];
     assert_eq!(changes(&given), json!([["rollout-shadow", ["binPack", "protect"], 2]]));
+
+    let scratch = Scratch::new();
+    let spec = yaml("{mode: shadow, protect: , match: {namespaceSelector: {matchLabels: {a: b}}}}");
+    let file = scratch.write("choosy.yaml", policy("choosy", &spec).to_string());
+    assert_eq!(
+        report(&["--policies", &file], &items)["notChecked"][1]["what"],
+        "namespace selectors"
+    );
 }
 
 #[test]
@@ -217,8 +245,9 @@ fn a_file_reads_the_same_however_it_was_saved_or_split() {
 fn other_input_is_refused_with_the_cure() {
     for (input, expected) in [
         (printed(&[pod("a", "a", "1", "{}")]), "there is no Node in"),
+        (printed(&[node("a", "{}")]), "there is no Pod in"),
         ("NAME   STATUS\nnode/a   Ready\n".into(), "there is no Node in"),
-        (printed(&[node("a", "spec: {taints: 3}")]), "<stdin>:4"),
+        (printed(&[node("a", "spec: {taints: 3}"), pod("a", "a", "1", "{}")]), "<stdin>:4"),
     ] {
         let run = jobpack(&["report", "-"], input);
         assert!(

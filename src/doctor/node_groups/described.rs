@@ -38,8 +38,6 @@ pub struct NodeGroup {
     /// Kept whole, to be handed back with more types.
     #[serde(default)]
     mixed_instances_policy: Value,
-    #[serde(default)]
-    launch_template: Value,
     #[serde(skip)]
     taints: Vec<Taint>,
 }
@@ -144,36 +142,38 @@ impl NodeGroup {
         self.overrides().iter().map(|entry| entry["InstanceType"].as_str()).collect()
     }
 
-    /// Its mixed instances policy, with `types` for its list.
-    pub(super) fn policy_with(&self, types: &[String]) -> Value {
-        let own = &self.mixed_instances_policy["LaunchTemplate"]["LaunchTemplateSpecification"];
-        let mut template = if own.is_null() { &self.launch_template } else { own }.clone();
-        // AWS prints both, and takes only one.
-        if let Some(fields) =
-            template.as_object_mut().filter(|it| it.contains_key("LaunchTemplateId"))
-        {
-            fields.remove("LaunchTemplateName");
-        }
+    /// Its mixed instances policy, if it has one, with `types` for its list.
+    pub(super) fn policy_with(&self, types: &[String]) -> Option<Value> {
+        let mut policy = self.mixed_instances_policy.clone();
+        let template = policy.get_mut("LaunchTemplate")?.as_object_mut()?;
         let overrides = types.iter().map(|name| {
             let own = self.overrides().iter().find(|entry| entry["InstanceType"] == *name);
             own.cloned().unwrap_or(json!({"InstanceType": name}))
         });
-        let distribution = self.mixed_instances_policy.get("InstancesDistribution").cloned();
-        json!({
-            "LaunchTemplate": {"LaunchTemplateSpecification": template, "Overrides": Vec::from_iter(overrides)},
-            "InstancesDistribution": distribution.unwrap_or(json!({"OnDemandPercentageAboveBaseCapacity": 0})),
-        })
+        template.insert("Overrides".into(), overrides.collect());
+        // AWS prints both, and takes only one.
+        let names = template.get_mut("LaunchTemplateSpecification")?.as_object_mut()?;
+        if names.contains_key("LaunchTemplateId") {
+            names.remove("LaunchTemplateName");
+        }
+        Some(policy)
     }
 
     pub(in crate::doctor) fn offer(&self) -> Offer<'_> {
         let labels = self.tags.iter().filter_map(|tag| {
             Some(Requirement::equals((tag.key.strip_prefix(LABEL_TAG)?, &*tag.value)))
         });
+        let labels: Vec<_> = labels.collect();
+        let unlisted = match self.is_managed() {
+            // EKS keeps its labels, and Cluster Autoscaler can ask it for them.
+            true if labels.is_empty() => Unlisted::Any,
+            true => Unlisted::Of(vec!["kubernetes.io", "k8s.aws", "eks.amazonaws.com"]),
+            false => Unlisted::Of(vec!["kubernetes.io", "k8s.aws"]),
+        };
         Offer {
             object: self.object(),
-            labels: labels.collect(),
-            // EKS keeps a managed group's labels, and Cluster Autoscaler can ask it for them.
-            unlisted: if self.is_managed() { Unlisted::Any } else { Unlisted::Automatic },
+            labels,
+            unlisted,
             taints: self.taints.iter().collect(),
             room: None,
         }

@@ -128,6 +128,7 @@ fn a_healthy_cluster_has_no_finding_and_each_fault_has_its_own() {
     policies::spot(&clinic);
     policies::pacing(&clinic);
     autoscalers::cluster_autoscaler(&clinic);
+    autoscalers::empty_groups(&clinic);
     Karpenter(clinic.cluster()).install();
     autoscalers::karpenter(&clinic);
     autoscalers::node_groups(&clinic);

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::policies::TOO_LARGE;
 use super::{Clinic, ONLY_POLICIES, says};
 use crate::node_groups::group;
 use crate::support::karpenter::{Karpenter, POOLS};
@@ -47,8 +48,23 @@ pub fn cluster_autoscaler(clinic: &Clinic) {
     );
 }
 
+/// Beside Cluster Autoscaler, a group that is at zero may have what no node has.
+pub fn empty_groups(clinic: &Clinic) {
+    let absent = clinic.policies("nodeSelector: {tier: gpu}");
+    clinic.add_pod("trials", TOO_LARGE);
+    says(
+        &clinic.finds(&[&absent, ONLY_POLICIES], &["label-not-offered trial"]),
+        "severity",
+        "note",
+    );
+    let stuck = ["label-not-offered trial", "pod-fits-no-node report"];
+    says(&clinic.finds(&[&absent, ONLY_POLICIES, &clinic.at(1)], &stuck), "severity", "error");
+    clinic.cluster().delete_pods("trials");
+}
+
 pub fn karpenter(clinic: &Clinic) {
     let template = "{metadata: {labels: {tier: pool}}, spec: {
+        nodeClassRef: {group: eks.amazonaws.com},
         requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}]}}";
     Karpenter(clinic.cluster()).add_pool("batch", &format!("template: {template}"));
     says(&clinic.finds(&[], &["expiry-without-grace batch"]), "problem", "720h");
@@ -60,6 +76,17 @@ pub fn karpenter(clinic: &Clinic) {
     clinic.finds_under("nodeSelector: {tier: pool, team: data}", &["label-not-offered trial"]);
     clinic.finds_under("spot: {provider: karpenter, mode: require}", &["label-not-offered trial"]);
 
+    clinic.finds_under("nodeSelector: {eks.amazonaws.com/instance-cpu: '4'}", &[]);
+    for provider in ["eks", "aks"] {
+        clinic.finds_under(
+            &format!("spot: {{provider: {provider}, mode: require}}"),
+            &["label-not-offered trial"],
+        );
+    }
+
+    let unseen =
+        clinic.run("doctor", &[&clinic.policies("protect: {karpenter: 4h}"), ONLY_POLICIES]);
+    assert!(unseen.stdout.contains("NOT CHECKED   no pod runs it"), "{}", unseen.stdout);
     run(clinic, "karpenter", "example.com/karpenter/controller:1.11.2", &[]);
     clinic.finds_under("protect: {karpenter: 4h}", &["duration-ignored trial"]);
     run(clinic, "karpenter", "example.com/karpenter/controller:1.12.0", &[]);
@@ -74,6 +101,10 @@ pub fn node_groups(clinic: &Clinic) {
         clinic.finds(&["--asg", &file, &policies, ONLY_POLICIES], expected);
     };
     finds("Tags: [{Key: k8s.io/cluster-autoscaler/node-template/label/tier, Value: jobs}]", &[]);
+    finds(
+        "Tags: [{Key: 'eks:nodegroup-name'}, {Key: k8s.io/cluster-autoscaler/node-template/label/teir}]",
+        &["label-not-offered trial", "template-tags-missing jobs"],
+    );
     finds(
         "{AvailabilityZones: [a, b], MixedInstancesPolicy: {LaunchTemplate: {Overrides: []}}}",
         &[

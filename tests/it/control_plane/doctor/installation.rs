@@ -103,6 +103,10 @@ webhooks:
     }
     clinic.finds(&[], &["later-webhook zzzz-late", "earlier-webhook mesh"]);
     clinic.finds(&["--ignore", "later-webhook"], &["earlier-webhook mesh"]);
+    // With EKS's injector there, Cluster Autoscaler's pod should have been given credentials.
+    let rename = r#"[{"op":"add","path":"/webhooks/0/name","value":"iam-for-pods.amazonaws.com"}]"#;
+    clinic.kubectl(&format!("patch mutatingwebhookconfiguration/mesh --type=json -p {rename}"), "");
+    says(&clinic.finds(&["--ignore=other-webhooks"], &["no-iam-role default"]), "cure", "restart");
     for (name, _) in others {
         clinic.api().delete(&format!("{WEBHOOKS}/{name}")).unwrap();
     }
@@ -175,6 +179,9 @@ pub fn registration(clinic: &Clinic) {
     set_in_registration(clinic, "rules/0/operations", &json!(["UPDATE"]));
     finds(&["pods-not-sent zzz-jobpack", SILENT]);
     set_in_registration(clinic, "rules/0/operations", &json!(["CREATE"]));
+    set_in_registration(clinic, "objectSelector", &json!({"matchLabels": {"a": "b"}}));
+    let unsent = clinic.run("doctor", &[]).stdout;
+    assert!(unsent.contains("objectSelector") && !unsent.contains("webhook-silent"), "{unsent}");
     set_in_registration(clinic, "namespaceSelector", &json!({"matchLabels": {"a": "b"}}));
     says(&finds(&["pods-not-sent zzz-jobpack"]), "problem", "selects no namespace");
     clinic.api().delete(REGISTRATION).unwrap();

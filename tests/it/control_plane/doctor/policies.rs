@@ -5,6 +5,8 @@ use serde_json::json;
 use super::{Clinic, ONLY_POLICIES, says};
 use crate::support::yaml;
 
+pub const TOO_LARGE: &str =
+    "spec: {containers: [{name: a, image: a, resources: {requests: {memory: 65Gi}}}]}";
 const WEB: &str = "
 apiVersion: apps/v1
 kind: Deployment
@@ -44,16 +46,14 @@ pub fn placement(clinic: &Clinic) {
     clinic.finds_under(&prefers("burst"), &["taint-not-tolerated trial"]);
     let base_first = format!("{{binPack: , {}, {tolerant}}}", prefers("base"));
     let untainted = clinic.finds_under(&base_first, &["burst-node-untainted burst-0"]);
+    says(&untainted, "command", &clinic.cluster().kubeconfig);
     clinic.kubectl(untainted["command"].as_str().unwrap().trim_start_matches("kubectl "), "");
     clinic.finds_under(&base_first, &[]);
     clinic.api().delete("/api/v1/nodes/burst-0").unwrap();
 
     clinic.finds_under("rightSize: {cpu: {max: 16}}", &[]);
     clinic.finds_under("rightSize: {cpu: {max: 17}}", &["max-fits-no-node trial"]);
-    clinic.add_pod(
-        "trials",
-        "spec: {containers: [{name: a, image: a, resources: {requests: {memory: 65Gi}}}]}",
-    );
+    clinic.add_pod("trials", TOO_LARGE);
     says(&clinic.finds(&[], &["pod-fits-no-node report"]), "problem", "65Gi memory");
     clinic.cluster().delete_pods("trials");
 }
