@@ -20,7 +20,7 @@ use crate::facts::{Facts, Link};
 use crate::pod::Pod;
 use crate::policy::{Action, Mismatch, Mode, Policy, PolicySet};
 use crate::usage::{PodRows, UsageTable};
-use crate::{identity, names};
+use crate::{identity, names, words};
 
 /// A pass is repeated only after an edit that bears on an earlier decision, and then settles at
 /// once. The bound is there so that no policy can ever make a review spin.
@@ -78,7 +78,7 @@ impl Decision<'_> {
     pub fn opt_out_warning(&self) -> Option<String> {
         let word = self.unknown_opt_outs.first()?;
         let word = word[..word.floor_char_boundary(32)].escape_debug().to_string();
-        let cure = names::choose(&word, &Action::ALL.map(Action::name));
+        let cure = words::choose(&word, &Action::ALL.map(Action::name));
         Some(format!("jobpack: `{word}` in {} is not an action; {cure}", names::SKIP))
     }
 }

@@ -87,25 +87,6 @@ pub fn is_key(text: &str) -> bool {
     }
 }
 
-/// The known word that `word` is most likely a slip for.
-pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    known
-        .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(likeness, _)| *likeness > 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
-}
-
-/// A cure for a word that is not one of `known`.
-pub fn choose(word: &str, known: &[&str]) -> String {
-    match closest(word, known.iter().copied()) {
-        Some(likely) => format!("did you mean `{likely}`?"),
-        None => format!("use one of `{}`", known.join("`, `")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,12 +99,5 @@ mod tests {
         for key in ["", "/a", "a/", "a/b/c", "Example.com/a", "a b", "-a", "é", &"x".repeat(64)] {
             assert!(!is_key(key), "{key}");
         }
-    }
-
-    #[test]
-    fn suggests_only_words_that_are_close() {
-        let known = ["binPack", "protect", "spot"];
-        assert_eq!(closest("bin_pack", known), Some("binPack"));
-        assert_eq!(closest("banana", known), None);
     }
 }

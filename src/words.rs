@@ -1,9 +1,10 @@
-//! Numbers and lists in sentences.
+//! Numbers, lists and suggestions in sentences.
 
 use std::fmt::Display;
 
 use jiff::Timestamp;
 
+/// Keeps a message short enough for an Event and for a terminal.
 const MOST_LISTED: usize = 3;
 
 pub fn count(number: usize, one: &str, many: &str) -> String {
@@ -12,11 +13,16 @@ pub fn count(number: usize, one: &str, many: &str) -> String {
 
 /// The first few, and how many more there are.
 pub fn some_of(all: impl IntoIterator<Item = impl Display>) -> String {
+    some_of_with(", ", all)
+}
+
+/// The same, for items that have commas of their own.
+pub fn some_of_with(separator: &str, all: impl IntoIterator<Item = impl Display>) -> String {
     let mut all = all.into_iter();
     let first: Vec<_> = all.by_ref().take(MOST_LISTED).map(|it| it.to_string()).collect();
     match all.count() {
-        0 => first.join(", "),
-        more => format!("{} and {more} more", first.join(", ")),
+        0 => first.join(separator),
+        more => format!("{} and {more} more", first.join(separator)),
     }
 }
 
@@ -34,6 +40,32 @@ pub fn age(since: Timestamp, now: Timestamp) -> String {
         3600..172_800 => both(hours, minutes % 60, ['h', 'm']),
         _ => both(hours / 24, hours % 24, ['d', 'h']),
     }
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// A cure for a word that is not one of `known`.
+pub fn choose(word: &str, known: &[&str]) -> String {
+    match closest(word, known.iter().copied()) {
+        Some(likely) => format!("did you mean `{likely}`?"),
+        None => format!("use one of `{}`", known.join("`, `")),
+    }
+}
+
+#[test]
+fn suggests_only_words_that_are_close() {
+    let known = ["binPack", "protect", "spot"];
+    assert_eq!(closest("bin_pack", known), Some("binPack"));
+    assert_eq!(closest("banana", known), None);
 }
 
 #[test]

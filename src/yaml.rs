@@ -15,8 +15,8 @@ use serde_saphyr::{Error, Location, Options, Spanned};
 pub use self::locate::Locator;
 pub use self::part::Part;
 use crate::diagnostic::Diagnostic;
-use crate::names::choose;
 use crate::source::Source;
+use crate::words::choose;
 
 /// A value and the bytes of the source that it was read from.
 #[derive(Clone, Debug, Default)]

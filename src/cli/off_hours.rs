@@ -16,7 +16,7 @@ use crate::cluster::round::{Outcome, Round};
 use crate::diagnostic::Diagnostic;
 use crate::off_hours::{Schedule, Selection};
 use crate::policy::document_of;
-use crate::{inputs, names};
+use crate::{inputs, words};
 
 /// Who keeps the schedules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ impl Scene {
         let cure = match self.schedules.iter().find(names_pool) {
             Some(schedule) => format!("that is a NodePool of the schedule `{}`", schedule.name),
             None if known.is_empty() => NO_SCHEDULES.into(),
-            None => names::choose(name, &known),
+            None => words::choose(name, &known),
         };
         bail!("there is no schedule `{name}`; {cure}")
     }

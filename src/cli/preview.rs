@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::output::{Format, Printer};
 use super::facts::{self, Gatherer};
-use super::subject::Subject;
+use super::subject::{KINDS_WITH_PODS, Subject};
 use super::{Verdict, config, tell};
 use crate::derive::{self, Derived};
 use crate::diagnostic::Diagnostic;
@@ -82,8 +82,7 @@ impl Args {
             run.manifest(manifest)?;
         }
         if run.printer.finish()? == 0 && run.verdict == Verdict::Fine {
-            let cure = "give a Pod, a Job, a CronJob, a Deployment, an Argo workflow or an AdmissionReview";
-            run.fail(&Diagnostic::error("there is no pod to preview").cure(cure));
+            run.fail(&Diagnostic::error("there is no pod to preview").cure(KINDS_WITH_PODS));
         }
         Ok(run.verdict)
     }

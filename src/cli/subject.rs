@@ -12,6 +12,10 @@ use crate::facts::Facts;
 use crate::manifest::Manifest;
 use crate::pod::Pod;
 
+/// The cure for input that makes no pod.
+pub const KINDS_WITH_PODS: &str =
+    "give a Pod, a Job, a CronJob, a Deployment, an Argo workflow or an AdmissionReview";
+
 /// An object and its pods.
 pub struct Subject {
     pub manifest: Manifest,

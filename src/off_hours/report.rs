@@ -4,9 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Duty, Fate, Fleet, Member, Step};
-
-/// Keeps a message short enough for an Event and for a terminal.
-const MOST_NAMED: usize = 3;
+use crate::words::{some_of, some_of_with};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,7 +109,7 @@ impl Report {
     /// Such as "node a is held by team/x, team/y". `None` if no node is.
     pub fn waiting(&self) -> Option<String> {
         let held: Vec<_> = self.with_fate(Fate::Held).map(ToString::to_string).collect();
-        (!held.is_empty()).then(|| first_few(&held, "; "))
+        (!held.is_empty()).then(|| some_of_with("; ", &held))
     }
 }
 
@@ -121,7 +119,7 @@ impl std::fmt::Display for Member {
             Some(node) => write!(f, "node {node}")?,
             None => write!(f, "NodeClaim {}, which has no node,", self.node_claim)?,
         }
-        let protected = first_few(&self.protected, ", ");
+        let protected = some_of(&self.protected);
         match (self.fate, self.protected.is_empty()) {
             (Fate::Stays, _) => f.write_str(" stays"),
             (Fate::Held, _) => write!(f, " is held by {protected}"),
@@ -131,10 +129,4 @@ impl std::fmt::Display for Member {
             (Fate::Terminating, false) => write!(f, " is being removed, but still has {protected}"),
         }
     }
-}
-
-fn first_few(items: &[String], separator: &str) -> String {
-    let (named, others) = items.split_at(items.len().min(MOST_NAMED));
-    let more = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
-    named.join(separator) + &more.unwrap_or_default()
 }

@@ -20,10 +20,10 @@ use super::lenient::{AllOrSome, items};
 use super::lint::Lint;
 use super::{Action, ActionSet, Policy};
 use crate::diagnostic::Diagnostic;
-use crate::names;
 use crate::off_hours::Schedule;
 use crate::source::Source;
 use crate::yaml::At;
+use crate::{names, words};
 
 pub fn policy(source: &Arc<Source>, document: &Document, errors: &mut Vec<Diagnostic>) -> Policy {
     let mut compiler = Compiler { source, errors: Vec::new() };
@@ -127,7 +127,7 @@ impl Compiler<'_> {
                 None => self.refuse(
                     name.span_or(&allowed.span),
                     format!("`{}` is not an action", name.value),
-                    names::choose(name, &Action::ALL.map(Action::name)),
+                    words::choose(name, &Action::ALL.map(Action::name)),
                 ),
             }
         }
@@ -144,7 +144,7 @@ impl Compiler<'_> {
                     None => self.refuse(
                         &list.span,
                         format!("`{name}` is not a warning that can be accepted"),
-                        names::choose(name, &Lint::ALL.map(Lint::name)),
+                        words::choose(name, &Lint::ALL.map(Lint::name)),
                     ),
                 }
             }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::format::{self, off_hours};
 use super::{Policy, compile};
 use crate::diagnostic::Diagnostic;
-use crate::names;
 use crate::off_hours::{Schedule, Selection};
 use crate::source::{Site, Source};
+use crate::words;
 use crate::yaml;
 
 const MAX_POLICIES: usize = 1000;
@@ -52,7 +52,7 @@ impl Documents {
         errors: &mut Vec<Diagnostic>,
     ) -> Result<(), Diagnostic> {
         let is_schedule =
-            |kind: &str| names::closest(kind, ["Policy", off_hours::KIND]) == Some(off_hours::KIND);
+            |kind: &str| words::closest(kind, ["Policy", off_hours::KIND]) == Some(off_hours::KIND);
         let (schedules, policies) = yaml::Part::split(source, is_schedule);
         let written = schedules.read_strict(off_hours::cure_for_key);
         for document in written.map_err(|error| errors.push(error)).unwrap_or_default() {

@@ -7,7 +7,7 @@ use super::expectation;
 use super::suite::{Case, Expected, Suite};
 use crate::cli::facts::{self, Gatherer};
 use crate::cli::render::{diff, line, reasons};
-use crate::cli::subject::{Subject, patched};
+use crate::cli::subject::{KINDS_WITH_PODS, Subject, patched};
 use crate::diagnostic::Diagnostic;
 use crate::engine::{self, Reason, Snapshot};
 use crate::facts::Facts;
@@ -105,9 +105,7 @@ fn subjects(
     if has_idle_object || subjects.iter().all(|subject| subject.pods.is_empty()) {
         let cure = match case.template {
             Some(_) => "name one of the workflow's templates that runs a pod",
-            None => {
-                "give a Pod, a Job, a CronJob, a Deployment, an Argo workflow or an AdmissionReview"
-            }
+            None => KINDS_WITH_PODS,
         };
         let error = Diagnostic::error(format!("`{field}`, or an object in it, makes no pod"))
             .at(suite.manifest.site(&pointer));

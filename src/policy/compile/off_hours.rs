@@ -10,7 +10,7 @@ use crate::off_hours::{Calendar, Schedule, Selection, Window, parse_cron};
 use crate::policy::format::off_hours::{Document, Drain, Spec};
 use crate::policy::lenient::{Scalar, items};
 use crate::yaml::At;
-use crate::{duration, names};
+use crate::{duration, names, words};
 
 /// It is part of a key in a ConfigMap.
 const LONGEST_NAME: usize = 200;
@@ -98,7 +98,7 @@ impl Compiler<'_> {
                 zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name))
             };
             let known = known.iter().map(String::as_str).filter(|zone| zone.contains('/'));
-            let cure = match known.clone().find(has_city).or_else(|| names::closest(name, known)) {
+            let cure = match known.clone().find(has_city).or_else(|| words::closest(name, known)) {
                 Some(likely) => format!("did you mean `{likely}`?"),
                 None => "write a name such as `Europe/Berlin`, `America/New_York` or `UTC`".into(),
             };

@@ -1,12 +1,12 @@
 //! `match` and `exclude`.
 
 use super::Compiler;
-use crate::names;
 use crate::pod::{Requirement, satisfiable};
 use crate::policy::format::{self, Operator, Selector};
 use crate::policy::lenient::{List, Scalar, items};
 use crate::policy::scope::{Clause, Glob, OwnerKind, Scope};
 use crate::yaml::At;
+use crate::{names, words};
 
 const ANY_OWNER: &str = "Any";
 const DEFAULT_OWNERS: [&str; 2] = ["Job", "Workflow"];
@@ -87,7 +87,7 @@ impl Compiler<'_> {
                 && owner.kind.chars().all(|c| c.is_ascii_alphanumeric())
                 && owner.group.as_deref().is_none_or(names::is_dns_subdomain);
             if !is_valid {
-                let cure = match names::closest(&written, ["Job", "Workflow", ANY_OWNER]) {
+                let cure = match words::closest(&written, ["Job", "Workflow", ANY_OWNER]) {
                     Some(likely) if !written.contains(',') => format!("did you mean `{likely}`?"),
                     _ => "write a list such as `[Job, SparkApplication.sparkoperator.k8s.io]`, or `Any`".into(),
                 };
