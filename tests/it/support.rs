@@ -1,5 +1,6 @@
 //! What the tests run on: the jobpack binary, a real control plane and a real Prometheus.
 
+pub mod api;
 mod balancer;
 pub mod binaries;
 pub mod burst;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::jobs::{Job, NUMBER};
 use super::minutes;
-use crate::support::cluster::Api;
+use crate::support::api::Api;
 use crate::support::pacing::is_unschedulable;
 
 const UNFINISHED: &str = "/api/v1/pods?labelSelector=case&fieldSelector=status.phase!=Succeeded";

@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{Api, Cluster};
+use crate::support::api::Api;
+use crate::support::cluster::Cluster;
 use crate::support::command::{Finished, jobpack};
 use crate::support::installation::Installation;
 use crate::support::karpenter::Karpenter;

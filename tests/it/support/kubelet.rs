@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::cluster::Api;
+use super::api::Api;
 
 /// In milliseconds. Without it, a pod starts at once.
 pub const START_TIME: &str = "test/start-ms";

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::cluster::{Api, Cluster};
+use super::api::Api;
+use super::cluster::Cluster;
 use super::daemon::Daemon;
 use super::installation::Installation;
 use super::kubelet::START_TIME;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::cluster::Api;
+use super::api::Api;
 use super::{job_pod, wait_for};
 
 pub const NAMESPACE: &str = "reports";
