@@ -1,25 +1,28 @@
 //! `jobpack usage build` over a week in a real Prometheus, with 10,000 runs and with ten times as many.
 //!
-//! Needs Linux, `prometheus` and `promtool` on `PATH`, and a few GB in the temporary folder.
+//! Needs Linux, and a few GB in the temporary folder.
 
-#[path = "../../tests/it/support/history.rs"]
-mod history;
+#[path = "../../tests/it"]
+#[allow(dead_code, unused_imports, clippy::unwrap_used)]
+mod it {
+    pub mod support;
+}
 #[path = "../process/mod.rs"]
 mod process;
 #[path = "../statistics/mod.rs"]
 mod statistics;
 
 use std::fs::{self, File};
-use std::net::TcpListener;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use self::history::{HOUR, MIB, Run, backfill, server_flags};
+use self::it::support;
 use self::process::Process;
+use self::support::history::{HOUR, MIB, Run};
+use self::support::prometheus::Prometheus;
 
 const UNTIL: &str = "2026-01-08T00:00:00Z";
 const END: f64 = 1_767_830_400.0;
@@ -69,28 +72,27 @@ fn week_of(workloads: usize) -> Vec<Run> {
 
 struct Week {
     workloads: usize,
-    url: String,
-    _prometheus: Process,
+    prometheus: Prometheus,
     folder: tempfile::TempDir,
 }
 
 impl Week {
     fn serve(workloads: usize) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        backfill(&week_of(workloads), || Command::new("promtool"), folder.path())?;
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
-        let log = folder.path().join("log");
-        let mut command = Command::new("prometheus");
-        command.args(server_flags(folder.path(), &address)).stderr(File::create(&log)?);
-        let prometheus = Process(command.spawn().context("cannot run prometheus")?);
-        wait_until_ready(&log)?;
-        Ok(Self { workloads, url: format!("http://{address}"), _prometheus: prometheus, folder })
+        let prometheus = Prometheus::with(&week_of(workloads), &[]);
+        Ok(Self { workloads, prometheus, folder: tempfile::tempdir()? })
     }
 
     fn build(&self) -> Result<Cost> {
         let [table, log] = ["usage.csv", "build.log"].map(|name| self.folder.path().join(name));
         let mut command = Command::new(env!("CARGO_BIN_EXE_jobpack"));
-        command.env_clear().args(["usage", "build", "--until", UNTIL, "--prometheus", &self.url]);
+        command.env_clear().args([
+            "usage",
+            "build",
+            "--until",
+            UNTIL,
+            "--prometheus",
+            &self.prometheus.url,
+        ]);
         command.stdin(Stdio::null()).stdout(File::create(&table)?).stderr(File::create(&log)?);
         let (started, mut jobpack, mut resident_mib) =
             (Instant::now(), Process(command.spawn()?), 0.0);
@@ -111,16 +113,6 @@ impl Week {
         ensure!(is_whole, "the table has only {rows} rows, of {runs} runs");
         Ok(Cost { seconds, cpu_seconds, resident_mib })
     }
-}
-
-fn wait_until_ready(log: &Path) -> Result<()> {
-    for _ in 0..600 {
-        if fs::read_to_string(log)?.contains("ready to receive web requests") {
-            return Ok(());
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    bail!("Prometheus did not start: {}", fs::read_to_string(log)?)
 }
 
 fn main() -> Result<()> {

@@ -7,7 +7,6 @@ use std::f64::consts::TAU;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -198,7 +197,7 @@ impl Blocks<'_> {
 }
 
 /// Fills a Prometheus data folder. The same runs always give the same samples.
-pub fn backfill(runs: &[Run], promtool: impl Fn() -> Command, data: &Path) -> Result<()> {
+pub fn backfill(runs: &[Run], data: &Path) -> Result<()> {
     let folder = tempfile::tempdir_in(data)?;
     let (mut blocks, mut rng) =
         (Blocks { folder: folder.path(), files: BTreeMap::new() }, Rng::with_seed(1));
@@ -209,7 +208,7 @@ pub fn backfill(runs: &[Run], promtool: impl Fn() -> Command, data: &Path) -> Re
     }
     for (block, mut file) in blocks.files {
         writeln!(file, "# EOF").and_then(|()| file.flush())?;
-        let mut command = promtool();
+        let mut command = super::tools::promtool();
         command.args([
             "tsdb",
             "create-blocks-from",

@@ -16,7 +16,7 @@ pub struct Prometheus {
 impl Prometheus {
     pub fn with(runs: &[Run], flags: &[&str]) -> Self {
         let scratch = Scratch::new();
-        backfill(runs, tools::promtool, scratch.path()).unwrap();
+        backfill(runs, scratch.path()).unwrap();
         let address = format!("127.0.0.1:{}", free_ports::<1>()[0]);
         let mut command = tools::prometheus();
         command.args(server_flags(scratch.path(), &address)).args(flags);
