@@ -101,12 +101,12 @@ data:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: "jobpack"
   labels:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: jobpack
     app.kubernetes.io/name: jobpack
     app.kubernetes.io/version: 0.1.0
+  name: jobpack
 rules:
   - apiGroups: [""]
     resources: [namespaces, limitranges, resourcequotas]
@@ -120,12 +120,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: "jobpack"
   labels:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: jobpack
     app.kubernetes.io/name: jobpack
     app.kubernetes.io/version: 0.1.0
+  name: jobpack
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "jobpack"}
 subjects:
   - {kind: ServiceAccount, name: "jobpack", namespace: "jobpack-system"}
@@ -134,13 +134,13 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: "jobpack"
   labels:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: jobpack
     app.kubernetes.io/name: jobpack
     app.kubernetes.io/version: 0.1.0
-  namespace: "jobpack-system"
+  name: jobpack
+  namespace: jobpack-system
 rules:
   # A Secret that was deleted is made anew by a server-side apply, which takes patch and create.
   - apiGroups: [""]
@@ -152,13 +152,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: "jobpack"
   labels:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: jobpack
     app.kubernetes.io/name: jobpack
     app.kubernetes.io/version: 0.1.0
-  namespace: "jobpack-system"
+  name: jobpack
+  namespace: jobpack-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "jobpack"}
 subjects:
   - {kind: ServiceAccount, name: "jobpack", namespace: "jobpack-system"}

@@ -1,3 +1,11 @@
+{{- define "jobpack.usageRules" -}}
+# The ConfigMap is first made by a server-side apply, which takes patch and create.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ include "jobpack.usageConfigMap" . | quote }}]
+  verbs: [get, update, patch, create]
+{{- end -}}
+
 {{- if include "jobpack.buildsUsage" . }}
 {{- $build := .Values.usage.build }}
 {{- $volume := .Values.usage.volume }}
@@ -10,25 +18,7 @@ kind: ServiceAccount
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 {{- if not $volume }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- toYaml $metadata | nindent 2 }}
-rules:
-  # The ConfigMap is first made by a server-side apply, which takes patch and create.
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [{{ include "jobpack.usageConfigMap" . | quote }}]
-    verbs: [get, update, patch, create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- toYaml $metadata | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name | quote }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+{{- include "jobpack.grant" (dict "root" . "account" $name "metadata" $metadata "rules" (include "jobpack.usageRules" .)) }}
 {{- end }}
 ---
 apiVersion: batch/v1
