@@ -25,7 +25,7 @@ pub struct Hashed<T> {
     pub hash: u64,
 }
 
-/// The embedded policy, if there are no paths.
+/// The built-in policy, if there are no paths.
 pub fn policies(paths: &[PathBuf]) -> Result<Hashed<PolicySet>, Vec<Diagnostic>> {
     let sources = policy_sources(paths, at_least_one_policy_file)?;
     Ok(Hashed { value: PolicySet::parse(&sources)?, hash: hash(&sources) })
@@ -42,7 +42,7 @@ fn policy_sources(
 ) -> Result<Vec<Arc<Source>>, Vec<Diagnostic>> {
     let (mut sources, mut errors) = (Vec::new(), Vec::new());
     if paths.is_empty() {
-        sources.push(Source::new("<embedded jobs.yaml>", DEFAULT_POLICY));
+        sources.push(Source::new("<built-in jobs.yaml>", DEFAULT_POLICY));
     }
     let mut seen = HashSet::new();
     for path in paths {

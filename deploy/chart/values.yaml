@@ -51,7 +51,8 @@ usage:
 
 # Releases the pods of policies that have `pace`, and keeps off-hours. Without it no pod is paced, and
 # nothing in the release may write to pods. It shares the webhook's placement, labels, extraEnv and logLevel.
-# If it is removed by anything but `helm upgrade` or `helm uninstall`, run `jobpack release --all`.
+# If it is removed by anything but `helm upgrade` or `helm uninstall`, run
+# `jobpack release --all --context CONTEXT`.
 controller:
   enabled: false
   replicas: 2
@@ -66,7 +67,8 @@ controller:
 
 # Lets the controller put Karpenter's NodePools to sleep, as the OffHours documents among the policies
 # say. That takes the rights to delete NodeClaims, cordon nodes and evict pods.
-# If it is removed by anything but `helm upgrade` or `helm uninstall`, run `jobpack wake --all`.
+# If it is removed by anything but `helm upgrade` or `helm uninstall`, run
+# `jobpack wake --all --context CONTEXT`.
 offHours:
   enabled: false
 

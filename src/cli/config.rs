@@ -11,7 +11,7 @@ use crate::{cluster, inputs, names};
 #[command(next_help_heading = "Shared options")]
 #[group(id = "shared")]
 pub struct Args {
-    /// A policy file, or a folder of them without its subfolders; repeatable [default: the embedded policy]
+    /// A policy file, or a folder of them without its subfolders; repeatable [default: the built-in policy; for doctor and report, the deployed ones]
     #[arg(long, value_name = "PATH", env = "JOBPACK_POLICIES")]
     pub policies: Vec<PathBuf>,
     /// The usage table, as CSV
@@ -26,7 +26,7 @@ pub struct ClusterArgs {
     /// jobpack's own namespace, whose pods are never changed
     #[arg(short, long, env = "JOBPACK_NAMESPACE", default_value = "jobpack-system", value_parser = namespace)]
     pub namespace: String,
-    /// The cluster to talk to; only doctor and report fall back on kubectl's current one
+    /// The cluster to talk to; check and test read none, and only doctor and report fall back on kubectl's current one
     #[arg(long, value_name = "FILE", env = "JOBPACK_KUBECONFIG")]
     kubeconfig: Option<PathBuf>,
     /// The context to use; by itself, one of kubectl's own configuration

@@ -118,12 +118,13 @@ fn unlikely_owners(policy: &Policy) -> impl Iterator<Item = Diagnostic> {
 }
 
 fn spot_with_protect(policy: &Policy, policies: &PolicySet) -> Option<Diagnostic> {
-    policy.spot.as_ref().filter(|spot| spot.mode != SpotMode::Avoid)?;
+    let spot = policy.spot.as_ref().filter(|spot| spot.mode != SpotMode::Avoid)?;
+    let provider = format!("{:?}", spot.provider).to_lowercase();
     let protect = applier(Action::Protect, policy, policies)?;
     Lint::SpotWithProtect.warn(
         policy,
         &format!("sends pods to spot nodes, where a reclaim ignores {protect}"),
-        "keep jobs that must not be interrupted off spot, with `spot: {mode: avoid}`",
+        &format!("keep jobs that must not be interrupted off spot, with `spot: {{provider: {provider}, mode: avoid}}`"),
     )
 }
 
@@ -186,6 +187,7 @@ mod tests {
     fn warns_of_each_unwise_policy() {
         for (specs, expected) in [
             (&["spot: {mode: require}\nprotect:"][..], "a reclaim ignores its `protect`"),
+            (&["spot: {provider: gke, mode: require}\nprotect:"], "{provider: gke, mode: avoid}"),
             (&["spot: {mode: require}", "protect:"], "the `protect` of policy `p1`"),
             (&["spot:\nbinPack:"], "its `binPack` will override"),
             (

@@ -5,6 +5,7 @@ use crate::pod::{NodeTerm, Operator, Preference, Requirement, Toleration};
 
 #[derive(Debug)]
 pub struct Spot {
+    pub provider: SpotProvider,
     pub mode: SpotMode,
     /// The node label that tells spot from the rest.
     pub key: &'static str,
@@ -51,7 +52,7 @@ impl Spot {
         let preference =
             NodeTerm { match_expressions: Some(vec![requirement]), match_fields: None };
         let nodes = Preference { weight: 100, preference };
-        Self { mode, key, nodes, toleration }
+        Self { provider, mode, key, nodes, toleration }
     }
 
     /// The term that a node must meet, if the mode is a hard one.

@@ -123,9 +123,9 @@ groups:
         annotations:
           summary: Gated pods are overdue, and neither the controller nor the webhook can release them.
           runbook: >-
-            Run jobpack release --all with your own account. The logs of the controller and the
-            webhook have the API server's answer; look for lost RBAC, or a policy or webhook that
-            refuses or changes updates to pods.
+            Run jobpack release --all --context CONTEXT with your own account. The logs of the
+            controller and the webhook have the API server's answer; look for lost RBAC, or a policy
+            or webhook that refuses or changes updates to pods.
 
       - alert: JobpackControllerAway
         expr: max(jobpack_pace_wanted) == 1 and min(jobpack_controller_live) == 0
@@ -135,7 +135,8 @@ groups:
           summary: No jobpack controller is live, so bursts are packed but not paced.
           runbook: >-
             Check that controller.enabled is set, then describe the controller's pods and read their
-            logs. Pods that are gated already go at their maxWait, or by jobpack release --all.
+            logs. Pods that are gated already go at their maxWait, or by
+            jobpack release --all --context CONTEXT.
 
       - alert: JobpackQueueDeep
         expr: sum(jobpack_pace_waiting_pods{reason!="other_gates"}) > 100
@@ -186,9 +187,9 @@ groups:
         annotations:
           summary: "A NodePool should be awake ({{ $labels.schedule }}), but jobpack cannot lift its block or its cordons."
           runbook: >-
-            Run jobpack wake --all with your own account. The pool's Events and the controller's log
-            have the API server's answer; look for lost RBAC, or a policy or webhook that refuses or
-            changes updates to NodePools or nodes.
+            Run jobpack wake --all --context CONTEXT with your own account. The pool's Events and the
+            controller's log have the API server's answer; look for lost RBAC, or a policy or webhook
+            that refuses or changes updates to NodePools or nodes.
 
       - alert: JobpackSchedulesUnattended
         expr: max(jobpack_sleep_schedules) > 0 unless sum(jobpack_sleep_pools) > 0
