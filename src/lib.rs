@@ -8,9 +8,8 @@
 //! review or manifest ─► pod ──┘
 //! ```
 //!
-//! Only `cli`, `server`, `controller`, `daemon`, `cluster`, `certs::keeper`, `history`, `store`,
-//! `inputs`, `source` and `clock` do I/O. The rest is pure, so `serve`, `preview`, the tests and the
-//! benchmarks all get their answers from the same code.
+//! Decisions are pure, so `serve`, `preview`, the tests and the benchmarks all get their answers from
+//! the same code. `docs/architecture.md` has a map of the modules.
 //!
 //! ```
 //! use jobpack::{PolicySet, Snapshot, Source, UsageTable, admission};

@@ -44,7 +44,11 @@ fn the_chart_has_the_binarys_version_and_default_policy_and_the_bare_registratio
 
     let objects = render(&json!({}));
     let policy = find(&objects, "ConfigMap", "jobpack-policies")["data"]["jobs.yaml"].as_str();
-    assert_eq!(yaml_stream(policy.unwrap()), yaml_documents(&in_repository("policies/jobs.yaml")));
+    assert_eq!(
+        yaml_stream(policy.unwrap()),
+        yaml_documents(&in_repository("policies/jobs.yaml")),
+        "run: cp policies/jobs.yaml deploy/chart/files/"
+    );
     assert_eq!(
         find(&objects, "MutatingWebhookConfiguration", "zzz-jobpack")["webhooks"],
         yaml_documents(&in_repository("deploy/webhook.yaml"))[0]["webhooks"]
