@@ -8,6 +8,7 @@ mod doctor;
 mod facts;
 mod import;
 mod off_hours;
+mod output;
 mod preview;
 mod release;
 mod render;

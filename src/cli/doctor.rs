@@ -1,12 +1,12 @@
 //! `jobpack doctor`.
 
 use std::fmt;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anstyle::Style;
 use clap::builder::PossibleValuesParser;
 
+use super::output::Output;
 use super::render::{ADDED, HEADING, NOTICE, QUIET, REMOVED, line, table};
 use super::{Verdict, config, count, single_threaded_runtime};
 use crate::clock::Clock;
@@ -27,21 +27,12 @@ pub struct Args {
     /// A check not to judge by, or a finding not to report; repeatable
     #[arg(long, value_name = "NAME", env = "JOBPACK_IGNORE", value_delimiter = ',', value_parser = PossibleValuesParser::new(doctor::names()), hide_possible_values = true)]
     ignore: Vec<String>,
-    /// What to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     clock: Clock,
     #[command(flatten)]
     config: config::Args,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// A line for each check, and the first findings of each kind
-    Table,
-    /// Every check and every finding
-    Json,
 }
 
 impl Args {
@@ -61,16 +52,9 @@ impl Args {
                 .await
         });
         let diagnosis = Diagnosis::of(&evidence, &self.ignore);
-        let written = match self.output {
-            Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&diagnosis)?),
-            Format::Table => write!(anstream::stdout(), "{}", render(&diagnosis)?),
-        };
+        let written = self.output.print(&diagnosis, || render(&diagnosis));
         // The verdict stands even if the reader has left.
-        if diagnosis.is_healthy() {
-            Ok(written.map(|()| Verdict::Fine)?)
-        } else {
-            Ok(Verdict::Findings)
-        }
+        if diagnosis.is_healthy() { written.map(|()| Verdict::Fine) } else { Ok(Verdict::Findings) }
     }
 }
 

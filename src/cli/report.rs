@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use jiff::Timestamp;
 
-use super::{Verdict, config, say, single_threaded_runtime, wrong_call};
+use super::output::Output;
+use super::{Verdict, config, count, say, single_threaded_runtime, wrong_call};
 use crate::clock::Clock;
 use crate::cluster::deployed::Deployed;
 use crate::cluster::examination;
@@ -26,24 +27,15 @@ pub struct Args {
     /// Read no cluster, but the output of `kubectl get nodes,pods -A -o json`; `-` is standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Also write one self-contained page that draws the nodes and their pods
+    /// Also write one self-contained page that draws the nodes and their pods; `-` prints only that
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// What to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     clock: Clock,
     #[command(flatten)]
     config: config::Args,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// A line for each node
-    Table,
-    /// Every node, with all its pods and all that holds it
-    Json,
 }
 
 impl Args {
@@ -60,30 +52,22 @@ impl Args {
             _ => runtime.block_on(self.read_files())?,
         };
         let report = Report::of(&inventory, &setup, now).map_err(|Gap(why)| anyhow!(why))?;
-        let page = self.html.as_ref().map(|path| (path, html::page(&report)));
-        match page {
-            Some((path, page)) if path.as_os_str() == "-" => write!(io::stdout(), "{page}")?,
-            Some((path, page)) => {
-                let written = store::file::replace(path, page.as_bytes());
-                written.with_context(|| format!("cannot write {}", path.display()))?;
-                self.print(&report)?;
-                say(format_args!("Wrote {}.", path.display()));
+        if let Some(path) = &self.html {
+            let page = html::page(&report);
+            if path.as_os_str() == "-" {
+                write!(io::stdout(), "{page}")?;
+                return Ok(Verdict::Fine);
             }
-            None => self.print(&report)?,
+            let written = store::file::replace(path, page.as_bytes());
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+            say(format_args!("Wrote {}.", path.display()));
         }
+        self.output.print(&report, || listing::render(&report))?;
         Ok(Verdict::Fine)
     }
 
     fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.files.iter().chain(&self.config.policies).chain(&self.config.usage)
-    }
-
-    fn print(&self, report: &Report) -> anyhow::Result<()> {
-        match self.output {
-            Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(report)?)?,
-            Format::Table => write!(anstream::stdout(), "{}", listing::render(report)?)?,
-        }
-        Ok(())
     }
 
     async fn read_cluster(&self) -> anyhow::Result<(Setup, Inventory, Timestamp)> {
@@ -105,6 +89,12 @@ impl Args {
             let names: Vec<_> = self.files.iter().map(|file| file.display().to_string()).collect();
             let error = Diagnostic::error(format!("there is no {kind} in {}", names.join(", ")));
             return Err(error.cure(format!("give the output of `{}`", dump::COMMAND)).into());
+        }
+        for (kind, objects) in dump.unused() {
+            say(format_args!(
+                "Skipping {} of the kind {kind:?}.",
+                count(objects, "object", "objects")
+            ));
         }
         let setup = Setup::offline(&self.config.cluster.namespace, policies, usage);
         let mut inventory = Origin::Dump(&dump).inventory(&setup).await;

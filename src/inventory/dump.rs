@@ -6,11 +6,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::grouped;
 use crate::diagnostic::Diagnostic;
 use crate::manifest;
 use crate::source::{Site, Source};
 
 pub const COMMAND: &str = "kubectl get nodes,pods -A -o json";
+const KINDS: [&str; 7] =
+    ["Node", "Pod", "NodePool", "PodDisruptionBudget", "Namespace", "LimitRange", "ResourceQuota"];
 
 /// Of an object that comes twice, the later stands.
 #[derive(Default)]
@@ -60,6 +63,14 @@ impl Dump {
         self.0.keys().any(|[own, ..]| own == kind)
     }
 
+    /// How many objects there are of each kind that no inventory has.
+    pub fn unused(&self) -> impl Iterator<Item = (&String, usize)> {
+        let others = self.0.keys().filter(|[kind, ..]| !KINDS.contains(&&**kind));
+        grouped(others.map(|[kind, ..]| (kind, ())))
+            .into_iter()
+            .map(|(kind, all)| (kind, all.len()))
+    }
+
     pub fn read<T>(
         &self,
         kind: &str,
@@ -68,6 +79,7 @@ impl Dump {
         let entries = self.0.iter().filter(|([own, ..], _)| own == kind);
         let all = entries.map(|([_, _, name], entry)| {
             let result = match entry {
+                _ if name.is_empty() => Err(serde::de::Error::missing_field("metadata.name")),
                 Entry::InPlace(site) => read(&site.source.text[site.span.clone()]),
                 Entry::Converted(manifest) => read(&manifest.object.to_string()),
             };

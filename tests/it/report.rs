@@ -234,6 +234,12 @@ fn a_file_reads_the_same_however_it_was_saved_or_split() {
     let nodes = scratch.write("nodes.json", printed(&items[..1]));
     assert_eq!(jobpack(&["report", "-", &nodes, "-ojson"], text).json(), expected);
 
+    let misspelt = printed(&[items[1].clone(), pod("b", "a", "1", "kind: pod")]);
+    assert_eq!(
+        jobpack(&["report", "-", &nodes], misspelt).stderr,
+        "Skipping 1 object of the kind \"pod\".\n"
+    );
+
     let run = jobpack(&["report", &nodes, "--html", &nodes], "");
     assert_eq!(
         (run.code, std::fs::read_to_string(nodes).unwrap()),
@@ -246,6 +252,7 @@ fn other_input_is_refused_with_the_cure() {
     for (input, expected) in [
         (printed(&[pod("a", "a", "1", "{}")]), "there is no Node in"),
         (printed(&[node("a", "{}")]), "there is no Pod in"),
+        (printed(&[node("a", "{}"), pod("", "a", "1", "{}")]), "missing field `metadata.name`"),
         ("NAME   STATUS\nnode/a   Ready\n".into(), "there is no Node in"),
         (printed(&[node("a", "spec: {taints: 3}"), pod("a", "a", "1", "{}")]), "<stdin>:4"),
     ] {

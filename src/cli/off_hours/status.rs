@@ -1,10 +1,9 @@
 //! `jobpack status`.
 
-use std::io::{self, Write};
-
 use serde_json::json;
 
 use super::{Controller, NO_SCHEDULES, Scene, failures, listing};
+use crate::cli::output::Output;
 use crate::cli::{Verdict, config, say, single_threaded_runtime, tell};
 use crate::clock::Clock;
 use crate::diagnostic::Diagnostic;
@@ -13,21 +12,12 @@ use crate::diagnostic::Diagnostic;
 pub struct Args {
     /// One schedule [default: all]
     name: Option<String>,
-    /// What to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    #[command(flatten)]
+    output: Output,
     #[command(flatten)]
     clock: Clock,
     #[command(flatten)]
     config: config::Args,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// A line for each pool, and what keeps it from sleeping
-    Table,
-    /// Every NodeClaim, with all its protected pods
-    Json,
 }
 
 impl Args {
@@ -42,13 +32,12 @@ impl Args {
         let (survey, _) = scene.pools.survey(!scene.schedules.is_empty()).await?;
         let outcomes = scene.round(only)?.look(&survey).await;
         let reports: Vec<_> = outcomes.iter().map(|outcome| &outcome.report).collect();
-        if self.output == Format::Json {
-            let is_live = scene.controller == Controller::Live;
-            writeln!(io::stdout(), "{:#}", json!({"controllerLive": is_live, "items": reports}))?;
-        } else if reports.is_empty() {
+        if reports.is_empty() && !self.output.is_json() {
             say(format_args!("There is no schedule; {NO_SCHEDULES}."));
         } else {
-            write!(anstream::stdout(), "{}", listing::render(&reports, &scene.schedules)?)?;
+            let all =
+                json!({"controllerLive": scene.controller == Controller::Live, "items": reports});
+            self.output.print(&all, || listing::render(&reports, &scene.schedules))?;
         }
         if !reports.is_empty() {
             scene.warn_unless_live("no pool will sleep or wake by itself");
