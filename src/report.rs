@@ -2,6 +2,7 @@
 
 mod blockers;
 pub mod html;
+mod node;
 mod packing;
 mod reason;
 
@@ -11,10 +12,10 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::blockers::{Blocker, Rules};
+use self::blockers::Rules;
+pub use self::node::{NodeReport, PodReport, cores};
 use self::reason::Reason;
 use crate::inventory::{Changes, Gap, Inventory, Object, Pod, Role, Room, Seen, Setup, grouped};
-use crate::quantity::Resource;
 use crate::scheduling::Resources;
 use crate::words::{count, some_of};
 
@@ -36,33 +37,6 @@ pub struct Report {
 }
 
 #[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct NodeReport {
-    pub name: String,
-    pub group: Option<String>,
-    pub job_pods: usize,
-    pub allocatable_cpu: u64,
-    pub requested_cpu: u64,
-    /// The same, with the table's CPU for the containers that have a row.
-    pub table_cpu: Option<u64>,
-    pub is_leaving: bool,
-    /// The oldest first, and then those of no known age.
-    pub blockers: Vec<Blocker>,
-    pub pods: Vec<PodReport>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct PodReport {
-    /// With its namespace.
-    pub name: String,
-    pub role: Role,
-    pub requested_cpu: u64,
-    pub table_cpu: Option<u64>,
-    pub is_blocking: bool,
-}
-
-#[derive(Debug, Serialize)]
 pub struct Unmeasured {
     pub namespace: String,
     pub workload: String,
@@ -81,10 +55,6 @@ pub struct ShadowChange {
 pub struct Omission {
     pub what: &'static str,
     pub why: Gap,
-}
-
-fn millicores(resources: &Resources) -> u64 {
-    resources.get(Resource::Cpu).as_f64() as u64
 }
 
 fn by_table(pod: &Pod) -> &Resources {
@@ -138,60 +108,6 @@ impl Report {
     }
 }
 
-impl NodeReport {
-    fn of(room: &Room<'_>, at: usize, rules: &Rules<'_>, has_table: bool) -> Self {
-        let (node, blockers) = (&room.nodes[at], rules.blockers(at));
-        let mut pods: Vec<_> = (room.pods[at].iter())
-            .map(|pod| {
-                let name = pod.object.path();
-                PodReport {
-                    role: pod.role,
-                    requested_cpu: millicores(&pod.requests),
-                    table_cpu: pod.assessment.by_table.as_ref().map(millicores),
-                    is_blocking: blockers.iter().any(|it| it.pod.as_ref() == Some(&name)),
-                    name,
-                }
-            })
-            .collect();
-        pods.sort_by(|a, b| {
-            (a.role, a.is_blocking, &a.name).cmp(&(b.role, b.is_blocking, &b.name))
-        });
-        let total = |cpu: fn(&PodReport) -> u64| pods.iter().map(cpu).fold(0, u64::saturating_add);
-        Self {
-            name: node.name().into(),
-            group: node.group().map(str::to_owned),
-            job_pods: pods.iter().filter(|pod| pod.role == Role::Job).count(),
-            allocatable_cpu: millicores(&node.shape.allocatable),
-            requested_cpu: total(|pod| pod.requested_cpu),
-            table_cpu: has_table.then(|| total(|pod| pod.table_cpu.unwrap_or(pod.requested_cpu))),
-            is_leaving: node.is_leaving,
-            blockers,
-            pods,
-        }
-    }
-
-    /// In a few words, with a pod for each reason.
-    pub fn held_by(&self) -> String {
-        let by_reason = grouped(self.blockers.iter().map(|blocker| (blocker.reason, blocker)));
-        let each = by_reason.iter().map(|(reason, all)| match (&all[0].pod, all.len() - 1) {
-            (None, _) => reason.name().into(),
-            (Some(pod), 0) => format!("{} {pod}", reason.name()),
-            (Some(pod), more) => format!("{} {pod} +{more}", reason.name()),
-        });
-        let held_by = each.collect::<Vec<_>>().join(", ");
-        match (self.is_leaving, held_by.is_empty()) {
-            (true, true) => "nothing; leaving".into(),
-            (true, false) => format!("{held_by}; leaving"),
-            (false, true) => "nothing".into(),
-            (false, false) => held_by,
-        }
-    }
-
-    pub fn held_since(&self) -> Option<Timestamp> {
-        self.blockers.first()?.since
-    }
-}
-
 impl fmt::Display for ShadowChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (policy, pods) = (&self.policy, count(self.pods, "pod", "pods"));
@@ -208,11 +124,6 @@ impl fmt::Display for Omission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Not checked: {}, as {}.", self.what, self.why.0)
     }
-}
-
-/// As cores, to a tenth.
-pub fn cores(millicores: u64) -> String {
-    format!("{:.1}", (millicores as f64 / 100.0).round() / 10.0)
 }
 
 /// Those with the most pods first. Ended pods count, since most jobs are not running just now.

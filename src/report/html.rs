@@ -83,7 +83,7 @@ fn tank(report: &Report, index: usize, node: &NodeReport) -> Markup {
                         title={ (pod.name) ": " (pod.requested_cpu) "m on " (node.name) } {}
                 }
                 @if let Some(table) = table {
-                    i.mark.over[table > 100.0] style=(format!("bottom:{:.1}%", table.min(100.0))) {}
+                    i.mark.over[node.is_overloaded()] style=(format!("bottom:{:.1}%", table.min(100.0))) {}
                 }
             }
             span.label { b { (node.name) } (usage) }
@@ -130,7 +130,6 @@ fn table(report: &Report) -> Markup {
 }
 
 fn row(report: &Report, index: usize, node: &NodeReport) -> Markup {
-    let is_overloaded = node.table_cpu > Some(node.allocatable_cpu);
     let pods = Vec::from_iter(
         node.blockers.iter().filter_map(|it| Some((it, it.pod.as_ref()?, it.since?))),
     );
@@ -141,7 +140,7 @@ fn row(report: &Report, index: usize, node: &NodeReport) -> Markup {
             td.number { (node.job_pods) }
             td.number { (cores(node.allocatable_cpu)) }
             td.number { (cores(node.requested_cpu)) }
-            td.number.notice[is_overloaded] { (node.table_cpu.map(cores).unwrap_or_default()) }
+            td.number.notice[node.is_overloaded()] { (node.table_cpu.map(cores).unwrap_or_default()) }
             td { @if let Some(since) = node.held_since() { time title=(since) { (age(since, report.as_of)) } } }
             td {
                 @if pods.len() < 2 { (node.held_by()) } @else {

@@ -13,10 +13,11 @@ const NONE: &str = "-";
 
 pub fn render(report: &Report) -> Result<String, fmt::Error> {
     let mut rows = vec![(HEADING, COLUMNS.map(str::to_owned))];
-    rows.extend(report.nodes.iter().map(|node| {
-        let is_overloaded = node.table_cpu > Some(node.allocatable_cpu);
-        (if is_overloaded { NOTICE } else { Style::new() }, row(report, node))
-    }));
+    rows.extend(
+        report.nodes.iter().map(|node| {
+            (if node.is_overloaded() { NOTICE } else { Style::new() }, row(report, node))
+        }),
+    );
     let mut out = String::new();
     table(&mut out, &rows)?;
     out.push('\n');
