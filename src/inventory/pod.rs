@@ -26,6 +26,7 @@ pub struct Pod {
     pub started: Option<Timestamp>,
     pub has_ended: bool,
     pub is_deleted: bool,
+    pub is_unready: bool,
     pub requests: Resources,
     /// The JSON of a `Placement`.
     pub placement: String,

@@ -85,7 +85,8 @@ impl fmt::Display for Pod {
 impl Object<'_> {
     fn protected_until(&self) -> Option<Timestamp> {
         let is_part_of_node = self.is_owned_by("Node")
-            || self.is_owned_by("DaemonSet") && self.tolerates_disruption();
+            || self.is_owned_by("DaemonSet")
+                && self.spec.tolerations.iter().any(Toleration::covers_disruption);
         if is_part_of_node || self.metadata.deletion_timestamp.is_some() {
             return None;
         }
@@ -104,11 +105,5 @@ impl Object<'_> {
 
     fn is_owned_by(&self, kind: &str) -> bool {
         self.metadata.owner_references.iter().any(|owner| *owner.kind == *kind)
-    }
-
-    fn tolerates_disruption(&self) -> bool {
-        let [key, effect] = [names::DISRUPTED, "NoSchedule"].map(|part| Some(part.into()));
-        let narrowest = Toleration { key, effect, ..Toleration::default() };
-        self.spec.tolerations.iter().any(|toleration| toleration.covers(&narrowest))
     }
 }

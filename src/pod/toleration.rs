@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Text;
+use crate::names;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", expecting = "a toleration")]
@@ -39,6 +40,12 @@ impl Toleration<'_> {
             _ => (key, operator, value) == (other_key, other_operator, other_value),
         };
         covers_taint && (effect.is_empty() || effect == other_effect)
+    }
+
+    /// Karpenter does not evict a pod that has such a toleration: it ends with its node.
+    pub fn covers_disruption(&self) -> bool {
+        let [key, effect] = [names::DISRUPTED, "NoSchedule"].map(|part| Some(part.into()));
+        self.covers(&Self { key, effect, ..Self::default() })
     }
 }
 

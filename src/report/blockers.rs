@@ -12,7 +12,7 @@ use crate::inventory::{
     Autoscaler, Budget, Inventory, Node, Pod, Pool, Product, Role, Room, Seen, grouped,
 };
 use crate::quantity::Resource;
-use crate::scheduling::Resources;
+use crate::scheduling::{Placement, Resources};
 
 const SYSTEM_POD_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
 const GPU: &str = "nvidia.com/gpu";
@@ -150,17 +150,26 @@ impl<'a> Rules<'a> {
         self.budgets.get(&*pod.object.namespace).into_iter().flatten().filter(|it| it.covers(pod))
     }
 
-    fn by_budget(&self, pod: &'a Pod) -> Option<Reason> {
+    fn by_budget(&self, pod: &'a Pod, forbids: impl Fn(&Budget) -> bool) -> Option<Reason> {
         // The API server refuses to evict a pod that has two.
-        let is_held = self.budgets_of(pod).enumerate().any(|(index, it)| index > 0 || it.is_spent);
-        (is_held && pod.role != Role::Daemon).then_some(Reason::Budget)
+        let is_held = self.budgets_of(pod).enumerate().any(|(index, it)| index > 0 || forbids(it));
+        is_held.then_some(Reason::Budget)
     }
 
     fn for_karpenter(&self, pod: &'a Pod) -> Option<Reason> {
         let knows_durations = self.karpenter.is_none_or(Autoscaler::knows_durations);
         let value = pod.do_not_disrupt.as_deref().filter(|it| knows_durations || *it == "true");
         let end = value.and_then(|value| duration::end_of_protection(value, pod.started));
-        (end > Some(self.now)).then_some(Reason::Protected).or_else(|| self.by_budget(pod))
+        if end > Some(self.now) {
+            return Some(Reason::Protected);
+        }
+        // Unlike Cluster Autoscaler, it heeds the budgets of DaemonSets' pods.
+        let forbids = |it: &Budget| it.is_spent && !(it.lets_unready_pods_go && pod.is_unready);
+        self.by_budget(pod, forbids).filter(|_| {
+            let is_static = pod.controller.as_deref() == Some("Node");
+            !is_static
+                && !Placement::read(&pod.placement).is_some_and(|it| it.tolerates_disruption())
+        })
     }
 
     fn for_cluster_autoscaler(&self, pod: &'a Pod) -> Option<Reason> {
@@ -175,7 +184,7 @@ impl<'a> Rules<'a> {
         let has_had_its_time = autoscaler.has_better_defaults()
             && self.now.duration_since(pod.created) > SYSTEM_POD_TIMEOUT;
         match pod.safe_to_evict.as_deref() {
-            Some("true") => self.by_budget(pod),
+            Some("true") => self.by_budget(pod, |it| it.is_spent),
             Some("on-completion") if autoscaler.knows_on_completion() => Some(Reason::Protected),
             // This rule ends the autoscaler's chain, before protection and storage are looked at.
             _ if is_system_pod && has_had_its_time && is_replaced => None,
@@ -185,7 +194,7 @@ impl<'a> Rules<'a> {
             _ if pod.has_local_storage && autoscaler.skips_nodes_with("local-storage") => {
                 Some(Reason::LocalStorage)
             }
-            _ => self.by_budget(pod),
+            _ => self.by_budget(pod, |it| it.is_spent),
         }
     }
 }

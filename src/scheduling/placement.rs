@@ -57,6 +57,10 @@ impl<'a> Placement<'a> {
         is_known.then_some(placement)
     }
 
+    pub fn tolerates_disruption(&self) -> bool {
+        items(&self.tolerations).iter().any(Toleration::covers_disruption)
+    }
+
     fn required_terms(&self) -> Option<&[NodeTerm<'a>]> {
         self.affinity.as_ref()?.required_node_terms()
     }

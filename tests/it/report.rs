@@ -92,6 +92,7 @@ fn cluster_autoscalers_rules_say_what_holds_a_node() {
         assert_eq!(reasons("{}", &pod, &[]), expected, "{pod}");
     }
     assert_eq!([0, 1].map(|allowed| reasons("{}", "{}", &[budget(allowed)])), ["budget", ""]);
+    assert_eq!(reasons("{}", &owned_by("DaemonSet"), &[budget(0)]), "");
     assert_eq!(reasons("{}", "{}", &[pod("b", "spare", "3500m", "{}")]), "no-room");
     let kept = annotated("cluster-autoscaler.kubernetes.io/scale-down-disabled", "true");
     assert_eq!(reasons(&kept, "{}", &[]), "pinned");
@@ -135,6 +136,19 @@ fn karpenters_rules_hold_for_its_nodes() {
     let mut second = budget(1);
     second["metadata"]["name"] = "second".into();
     assert_eq!(reasons(pooled, "{}", &[budget(1), second]), "budget");
+    let mut lenient = budget(0);
+    lenient["spec"]["unhealthyPodEvictionPolicy"] = "AlwaysAllow".into();
+    let unready = "status: {conditions: [{type: Ready, status: 'False'}]}";
+    for (pod, budget, expected) in [
+        (&*owned_by("DaemonSet"), budget(0), "budget"),
+        (&owned_by("Node"), budget(0), ""),
+        ("spec: {tolerations: [{operator: Exists}]}", budget(0), ""),
+        (unready, budget(0), "budget"),
+        (unready, lenient.clone(), ""),
+        ("{}", lenient, "budget"),
+    ] {
+        assert_eq!(reasons(pooled, pod, &[budget]), expected, "{pod}");
+    }
     let old = [autoscaler("karpenter/controller:1.8.0", "[]")];
     assert_eq!(reasons(pooled, &annotated("karpenter.sh/do-not-disrupt", "3h"), &old), "");
     assert_eq!(reasons("{}", "{}", &old), "no-autoscaler");

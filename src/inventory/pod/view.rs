@@ -104,6 +104,14 @@ struct VolumeSource {
 struct Status {
     phase: String,
     start_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 pub fn read(json: &str, snapshot: &Snapshot) -> serde_json::Result<Pod> {
@@ -143,6 +151,7 @@ pub fn read(json: &str, snapshot: &Snapshot) -> serde_json::Result<Pod> {
         started: status.start_time,
         has_ended: matches!(&*status.phase, "Succeeded" | "Failed"),
         is_deleted: metadata.deletion_timestamp.is_some(),
+        is_unready: status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "False"),
         requests,
         placement: Placement::json(spec.node_selector, spec.affinity, spec.tolerations),
         priority: spec.priority,
