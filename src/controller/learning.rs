@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use prometheus::IntCounter;
@@ -16,10 +16,9 @@ use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::PodSummary;
 use crate::runtime::registry::Registry;
-use crate::usage::document::Document;
 use crate::usage::io::config_map::Entry;
-use crate::usage::io::learned::{LEARNED_UNTIL, NO_METRICS, NODE_SHAPES, TABLE};
-use crate::usage::io::{metrics_api, table_file};
+use crate::usage::io::learned::{self, LEARNED_UNTIL, NO_METRICS, NODE_SHAPES, TABLE};
+use crate::usage::io::metrics_api;
 use crate::usage::learn::{EndedRuns, JobPod, Learner};
 
 /// With metrics-server's usual 15 s, that is one write a minute.
@@ -181,27 +180,26 @@ impl Learning {
         let (now, ended) = (Timestamp::now(), &self.term.learner.ended);
         let shapes = serde_json::to_string(&self.node_shapes(now))?;
         let others = [(NODE_SHAPES, Some(shapes)), (NO_METRICS, self.term.metrics_error.clone())];
-        if ended.is_empty()
-            && others.iter().all(|(key, text)| self.entry.beside(key) == text.as_deref())
-        {
-            return Ok(());
-        }
+        let is_current = ended.is_empty()
+            && others.iter().all(|(key, text)| self.entry.beside(key) == text.as_deref());
         let others = [&others[..], &[(LEARNED_UNTIL, Some(now.to_string()))]].concat();
         // A large table takes a good part of a second, and the Lease is renewed on this thread.
         let next = tokio::task::block_in_place(|| -> Result<_> {
-            let source = table_file::decode(self.entry.to_string(), bytes)?;
-            let mut table = Document::parse(&source).map_err(|errors| {
-                let first = errors.iter().take(1).map(ToString::to_string).collect::<String>();
-                anyhow!("{first}; mend that row, or delete the ConfigMap to start anew")
-            })?;
+            let (mut table, fault) = learned::open(self.entry.to_string(), bytes)?;
+            match fault {
+                Some(fault) => tracing::warn!(%fault, "Setting aside what is not valid"),
+                None if is_current => return Ok(None),
+                None => {}
+            }
             table.learn(ended, now);
             loop {
                 match self.entry.with(table.to_csv()?, &others) {
-                    Err(_) if !table.records.is_empty() => table.shrink(),
-                    next => return next,
+                    Err(_) if table.shrink() => {}
+                    next => return next.map(Some),
                 }
             }
         })?;
+        let Some(next) = next else { return Ok(()) };
         self.entry.replace(next).await?;
         self.writes.inc();
         let ended = std::mem::take(&mut self.term.learner.ended);

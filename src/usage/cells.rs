@@ -44,6 +44,26 @@ pub fn header_warning(sheet: &Sheet<'_>) -> Option<Diagnostic> {
     })
 }
 
+pub struct ValidRow<'a> {
+    /// Its namespace, workload and container.
+    pub names: [&'a str; 3],
+    /// By resource.
+    pub amounts: [Option<Quantity>; 2],
+}
+
+/// The cells that can make a row unusable. A fault in any other is only worth a warning.
+pub fn valid_row<'a>(sheet: &'a Sheet<'_>) -> Result<ValidRow<'a>, Diagnostic> {
+    let names =
+        [name(sheet, Column::Namespace)?, workload(sheet)?, name(sheet, Column::Container)?];
+    let amounts = [amount(sheet, Resource::Cpu)?, amount(sheet, Resource::Memory)?];
+    if amounts == [None, None] && !duration(sheet).is_ok_and(|it| it.is_some()) {
+        return Err(Diagnostic::error("this row has neither cpu nor memory")
+            .at(sheet.row_site())
+            .cure("give the request to set, such as `500m`, or remove the row"));
+    }
+    Ok(ValidRow { names, amounts })
+}
+
 /// A namespace or container name, or `*`.
 pub fn name<'a>(sheet: &'a Sheet<'_>, column: Column) -> Result<&'a str, Diagnostic> {
     let (cell, what) = (sheet.cell(column), column.name());

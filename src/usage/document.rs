@@ -1,18 +1,18 @@
 //! A usage table as something to edit and write back, with the notes that people added to it.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::cells::{self, Column, Sheet};
+use super::cells::{self, Column, Sheet, ValidRow};
 use super::read::MAX_ROWS;
 use super::sheet::Layout;
 use super::{ANY, UsageTable};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
+use crate::k8s::duration;
 use crate::k8s::quantity::{Quantity, Resource};
 
 /// Rows sort by these, in this order.
@@ -49,6 +49,30 @@ pub struct Record {
     pub(super) comments_above: Vec<String>,
 }
 
+impl Record {
+    fn read(sheet: &Sheet<'_>, extra_positions: &[usize]) -> Result<(Key, Self), Diagnostic> {
+        let ValidRow { names, amounts } = cells::valid_row(sheet)?;
+        let [namespace, workload, container] = names.map(str::to_owned);
+        let [runs, updated, duration] = [Column::Runs, Column::Updated, Column::Duration]
+            .map(|column| sheet.cell(column).to_owned());
+        let time = cells::updated(sheet).ok().flatten();
+        let record = Self {
+            amounts,
+            runs,
+            duration,
+            updated: time.map_or(Updated::Text(updated), Updated::At),
+            extra: extra_positions.iter().map(|at| sheet.cell_at(Some(*at)).to_owned()).collect(),
+            comments_above: Vec::new(),
+        };
+        Ok((Key { namespace, workload, container }, record))
+    }
+
+    /// A row without one is not valid.
+    pub(super) fn has_a_value(&self) -> bool {
+        self.amounts != [None, None] || duration::parse(&self.duration).is_ok()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Updated {
     At(Timestamp),
@@ -83,52 +107,70 @@ impl Document {
         if !findings.is_empty() {
             return Err(findings);
         }
-        Self::read_valid(source).map_err(|error| vec![error])
+        Ok(Self::read(source).map_err(|error| vec![error])?.0)
     }
 
-    fn read_valid(source: &Arc<Source>) -> Result<Self, Diagnostic> {
-        let owned = |lines: &[&str]| lines.iter().map(|line| (*line).to_owned()).collect();
+    /// For a table that nobody may be there to mend. A bad row becomes a comment, so that it is neither
+    /// lost nor in the way of the others. Also gives what was wrong, if anything.
+    pub fn salvage(source: &Arc<Source>) -> Result<(Self, Option<Diagnostic>), Diagnostic> {
+        Self::read(source).or_else(|error| {
+            let with_header = format!("{}\n{}", Column::NAMES.join(","), source.text);
+            let (document, _) = Self::read(&Source::new(&source.name, with_header))?;
+            Ok((document, Some(error).filter(|_| !source.text.trim().is_empty())))
+        })
+    }
+
+    /// Also gives the fault of the first row that was set aside.
+    fn read(source: &Arc<Source>) -> Result<(Self, Option<Diagnostic>), Diagnostic> {
         let mut sheet = Sheet::open(source)?;
         let (extra_positions, extra_columns): (Vec<_>, _) =
             sheet.extra_columns().map(|(at, name)| (at, name.to_owned())).unzip();
         let comments_at_top = sheet.comments_above_header().map(str::to_owned).collect();
         let mut document = Self { extra_columns, comments_at_top, ..Self::default() };
+        let (mut comments, mut first_fault) = (Vec::new(), None);
         while let Some(advanced) = sheet.advance() {
-            advanced?;
-            let [namespace, workload, container, runs, updated, duration] = [
-                Column::Namespace,
-                Column::Workload,
-                Column::Container,
-                Column::Runs,
-                Column::Updated,
-                Column::Duration,
-            ]
-            .map(|column| sheet.cell(column).to_owned());
-            let [cpu, memory] = Resource::ALL.map(|resource| cells::amount(&sheet, resource));
-            let record = Record {
-                amounts: [cpu?, memory?],
-                runs,
-                duration,
-                updated: cells::updated(&sheet)
-                    .ok()
-                    .flatten()
-                    .map_or(Updated::Text(updated), Updated::At),
-                extra: extra_positions
-                    .iter()
-                    .map(|at| sheet.cell_at(Some(*at)).to_owned())
-                    .collect(),
-                comments_above: owned(sheet.comments()),
+            comments.extend(sheet.comments().iter().map(|line| (*line).to_owned()));
+            let row = advanced.and_then(|()| Record::read(&sheet, &extra_positions));
+            let Err(fault) = row.and_then(|row| document.add(row, &mut comments, &sheet)) else {
+                continue;
             };
-            match document.records.entry(Key { namespace, workload, container }) {
-                Entry::Vacant(entry) => drop(entry.insert(record)),
-                Entry::Occupied(first) => {
-                    first.into_mut().comments_above.extend(record.comments_above)
-                }
+            first_fault.get_or_insert(fault);
+            let values = [Column::Cpu, Column::Memory, Column::Duration];
+            if values.iter().any(|column| !sheet.cell(*column).is_empty())
+                || cells::name(&sheet, Column::Namespace).is_err()
+            {
+                comments.extend(sheet.raw().lines().map(|line| format!("# Not valid: {line}")));
             }
         }
-        document.comments_at_end = owned(sheet.comments());
+        comments.extend(sheet.comments().iter().map(|line| (*line).to_owned()));
+        document.comments_at_end = comments;
         document.drop_unused_columns();
-        Ok(document)
+        Ok((document, first_fault))
+    }
+
+    /// Takes the comments above the row, unless it conflicts with an earlier one.
+    fn add(
+        &mut self,
+        (key, record): (Key, Record),
+        comments: &mut Vec<String>,
+        sheet: &Sheet<'_>,
+    ) -> Result<(), Diagnostic> {
+        let amounts = record.amounts;
+        let first = self.records.entry(key).or_insert(record);
+        if first.amounts != amounts {
+            return Err(
+                Diagnostic::error("this row conflicts with an earlier one").at(sheet.row_site())
+            );
+        }
+        first.comments_above.append(comments);
+        Ok(())
+    }
+
+    /// Whether there were any.
+    pub(super) fn drop_comments(&mut self) -> bool {
+        let above_rows = self.records.values_mut().map(|record| &mut record.comments_above);
+        let all = above_rows.chain([&mut self.comments_at_top, &mut self.comments_at_end]);
+        all.map(|comments| std::mem::take(comments).len()).sum::<usize>() > 0
     }
 
     /// Spreadsheets leave separators at the ends of lines.

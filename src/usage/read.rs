@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::cells::{self, Column, Sheet};
+use super::cells::{self, Sheet, ValidRow};
 use super::sheet::line_site;
 use super::{Layer, LoadedTable, Row, UsageTable, Workloads};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
-use crate::k8s::quantity::Resource;
 
 pub const MAX_ROWS: usize = 1_000_000;
 /// Of errors and of warnings each: a table in the wrong unit would give one for every row.
@@ -72,22 +71,17 @@ struct Builder {
 
 impl Builder {
     fn add(&mut self, sheet: &Sheet<'_>) -> Result<(), Diagnostic> {
-        let namespace = self.share(cells::name(sheet, Column::Namespace)?);
-        let workload = cells::workload(sheet)?;
+        let ValidRow { names: [namespace, workload, container], amounts: [cpu, memory] } =
+            cells::valid_row(sheet)?;
         let duration = cells::duration(sheet);
         let row = Row {
             duration: duration.clone().ok().flatten(),
-            namespace,
-            container: self.share(cells::name(sheet, Column::Container)?),
-            cpu: cells::amount(sheet, Resource::Cpu)?,
-            memory: cells::amount(sheet, Resource::Memory)?,
+            namespace: self.share(namespace),
+            container: self.share(container),
+            cpu,
+            memory,
             offset: sheet.offset(),
         };
-        if !row.has_an_amount() && row.duration.is_none() {
-            return Err(Diagnostic::error("this row has neither cpu nor memory")
-                .at(sheet.row_site())
-                .cure("give the request to set, such as `500m`, or remove the row"));
-        }
         let updated = cells::updated(sheet).map(|time| self.updated = self.updated.max(time));
         for warning in
             [cells::runs_warning(sheet), updated.err(), duration.err(), cells::cpu_warning(sheet)]

@@ -150,17 +150,17 @@ impl<'a, C: Layout> Sheet<'a, C> {
                 Err(error) => return Some(Err(self.error(error.to_string()))),
             }
             let comment = as_comment(raw);
-            let is_comment = comment.is_some();
             self.comments.extend(comment);
-            if self.swallowed_next_line(raw) {
+            // A comment ends with its line, whatever quotes it has.
+            if comment.is_some() || self.swallowed_next_line(raw) {
                 let resumed = self.resume_at(self.row_site().span.end);
-                if is_comment && resumed.is_ok() {
+                if comment.is_some() && resumed.is_ok() {
                     continue;
                 }
                 let unclosed = self.error("a quote is not closed").cure("close it or remove it");
                 return Some(resumed.and(Err(unclosed)));
             }
-            if is_comment || self.is_blank_from(0) || self.repeats_header() {
+            if self.is_blank_from(0) || self.repeats_header() {
                 continue;
             }
             if !self.is_blank_from(self.header.cells.len()) {
@@ -225,6 +225,12 @@ impl<'a, C: Layout> Sheet<'a, C> {
 
     pub fn offset(&self) -> usize {
         self.offset
+    }
+
+    /// The record as the file has it.
+    pub fn raw(&self) -> &'a str {
+        let end = self.reader.position().byte() as usize;
+        self.source.text.get(self.offset..end).unwrap_or_default()
     }
 
     /// Empty when the table or the record lacks the column.

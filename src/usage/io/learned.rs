@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use super::table_file;
 use crate::input::diagnostic::Diagnostic;
 use crate::input::read;
+use crate::input::source::Source;
 use crate::k8s::node_shapes::NodeShape;
 use crate::usage::UsageTable;
+use crate::usage::document::Document;
 
 pub const TABLE: &str = "usage.csv";
 pub const NODE_SHAPES: &str = "nodes.json";
@@ -42,4 +44,11 @@ pub fn load(folder: &Path) -> Result<Learned, Diagnostic> {
             .table,
         node_shapes: shapes.map(read_shapes).transpose()?.unwrap_or_default(),
     })
+}
+
+/// The table as the controller edits it, and the first fault that it had. No row can make this fail.
+pub fn open(name: String, bytes: Vec<u8>) -> Result<(Document, Option<Diagnostic>), Diagnostic> {
+    let source = Source::decode(name.clone(), &table_file::unzip(&name, bytes)?);
+    // With one of these, the webhook would not take the file for text.
+    Document::salvage(&Source::new(name, source.text.replace('\0', "")))
 }

@@ -40,7 +40,7 @@ pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
 }
 
 pub fn decode(name: String, bytes: Vec<u8>) -> Result<Arc<Source>, Diagnostic> {
-    let bytes = if bytes.starts_with(&GZIP_MAGIC) { unzip(&name, &bytes)? } else { bytes };
+    let bytes = unzip(&name, bytes)?;
     if Encoding::for_bom(&bytes).is_some() {
         return Ok(Source::decode(name, &bytes));
     }
@@ -54,8 +54,12 @@ pub fn decode(name: String, bytes: Vec<u8>) -> Result<Arc<Source>, Diagnostic> {
     ))
 }
 
-fn unzip(name: &str, bytes: &[u8]) -> Result<Vec<u8>, Diagnostic> {
-    let unzipped = || MultiGzDecoder::new(bytes).take((MAX_TABLE_MIB << 20) + 1);
+/// Gives any other bytes than gzip's back as they are.
+pub fn unzip(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>, Diagnostic> {
+    if !bytes.starts_with(&GZIP_MAGIC) {
+        return Ok(bytes);
+    }
+    let unzipped = || MultiGzDecoder::new(&bytes[..]).take((MAX_TABLE_MIB << 20) + 1);
     // Measured before any is kept, since a small file can unzip to a thousand times its size.
     read::check_size(name, io::copy(&mut unzipped(), &mut io::sink()), MAX_TABLE_MIB)?;
     let mut text = Vec::new();

@@ -127,13 +127,18 @@ impl Document {
         }
         self.records.retain(|_, record| {
             let keep = if has_recurred(record) { KEEP } else { KEEP_AFTER_ONE_RUN };
-            last_run(record).is_none_or(|time| now.duration_since(time) <= keep)
+            record.has_a_value()
+                && last_run(record).is_none_or(|time| now.duration_since(time) <= keep)
         });
     }
 
     /// Drops about a tenth of the table, from the namespaces that take the most of it. So a namespace
-    /// loses no row while another has more.
-    pub fn shrink(&mut self) {
+    /// loses no row while another has more. Comments go before any row does. Says whether anything was left to drop.
+    pub fn shrink(&mut self) -> bool {
+        if self.drop_comments() {
+            return true;
+        }
+        let had_rows = !self.records.is_empty();
         let bytes =
             |key: &Key| key.namespace.len() + key.workload.len() + key.container.len() + ROW_BYTES;
         let mut ranked = Vec::from_iter(&self.records);
@@ -150,6 +155,7 @@ impl Document {
         for (_, key) in by_depth.split_off(by_depth.len() * 9 / 10) {
             self.records.remove(&key);
         }
+        had_rows
     }
 }
 

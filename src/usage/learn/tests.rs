@@ -4,6 +4,7 @@ use super::*;
 use crate::input::source::Source;
 use crate::k8s::object::from_json;
 use crate::usage::document::Document;
+use crate::usage::io::{learned, table_file};
 
 const START: i64 = 1_800_000_000;
 const DAY: i64 = 24 * 3600;
@@ -20,6 +21,7 @@ struct Trial {
     sampled_seconds: i64,
     node_cores: u64,
     request: &'static str,
+    memory_request: &'static str,
     limit: &'static str,
     /// With none, the pod is deleted while it runs.
     phase: Option<&'static str>,
@@ -31,6 +33,7 @@ const USUAL: Trial = Trial {
     sampled_seconds: 120,
     node_cores: 1,
     request: "100m",
+    memory_request: "0",
     limit: "0",
     phase: Some("Succeeded"),
 };
@@ -39,7 +42,8 @@ impl Trial {
     fn pod(self, phase: &str) -> Option<JobPod> {
         let owner =
             json!({"apiVersion": "batch/v1", "kind": "Job", "name": "rollup-29453760", "uid": "1"});
-        let resources = json!({"requests": {"cpu": self.request}, "limits": {"cpu": self.limit}});
+        let requests = json!({"cpu": self.request, "memory": self.memory_request});
+        let resources = json!({"requests": requests, "limits": {"cpu": self.limit}});
         let end = json!({"exitCode": 0, "startedAt": time(0), "finishedAt": time(self.seconds)});
         let state = if phase == "Running" { json!({}) } else { json!({"terminated": end}) };
         let status = json!({"name": "app", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
@@ -185,4 +189,88 @@ fn a_table_shrinks_at_the_cost_of_the_largest_namespace_and_of_its_one_off_names
         table.shrink();
     }
     assert_eq!(table.records.keys().filter(|key| key.workload.starts_with("old")).count(), 40);
+}
+
+#[test]
+fn a_first_run_that_shows_nothing_gives_no_row() {
+    let failed = Trial { request: "2", memory_request: "1Gi", phase: Some("Failed"), ..USUAL };
+    assert_eq!([after(&[failed]), after(&[Trial { phase: None, ..failed }])], ["", ""]);
+}
+
+#[test]
+fn a_bad_row_becomes_a_comment_and_one_with_no_value_goes() {
+    let stored =
+        "namespace,workload,container,cpu,memory\na,empty,app,,\na,typo,app,500,\nb,fine,app,1,\n";
+    let (table, fault) = learned::open("learned".into(), stored.into()).unwrap();
+    assert!(fault.unwrap().to_string().starts_with("learned:2: "));
+    assert_eq!(
+        String::from_utf8(table.to_csv().unwrap()).unwrap(),
+        "namespace,workload,container,cpu,memory,runs,updated\n# Not valid: a,typo,app,500,\nb,fine,app,1,,,\n"
+    );
+}
+
+/// As people, tools and broken pipes leave them.
+fn random_line(rng: &mut fastrand::Rng) -> Vec<u8> {
+    const CELLS: [&[u8]; 22] = [
+        b"",
+        b"",
+        b"a",
+        b"team",
+        b"app",
+        b"*",
+        b"500",
+        b"500m",
+        b"1Gi",
+        b"0",
+        b"1h",
+        b"-1",
+        b"\"",
+        b"\"a,\"\"b\"",
+        b"\"a\nb\"",
+        b"# note",
+        b"cpu",
+        b"\0",
+        b"\xe9",
+        b"\r",
+        b"1e30",
+        b"2020-01-01",
+    ];
+    let mut cells = Vec::from_iter((0..rng.usize(..11)).map(|_| CELLS[rng.usize(..CELLS.len())]));
+    if rng.bool() {
+        cells.splice(..0, [&b"team"[..], [&b"rollup"[..], b"other"][rng.usize(..2)], b"app"]);
+    }
+    [cells.join(&b","[..]), b"\n".to_vec()].concat()
+}
+
+#[test]
+fn whatever_the_table_held_and_whatever_ran_the_controller_can_read_what_it_writes() {
+    for seed in 0..400 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let header = "namespace,workload,container,cpu,memory,runs,updated,duration,team\n";
+        let mut stored = Vec::from(if rng.u8(..8) > 0 { header } else { "" });
+        stored.extend(b"quiet,kept,app,750m\n");
+        for _ in 0..3 {
+            (0..rng.usize(..6)).for_each(|_| stored.extend(random_line(&mut rng)));
+            let (mut table, _) = learned::open("learned".into(), stored).unwrap();
+            let trial = Trial {
+                millicores: rng.choice([0, 1, 400, 50_000, 900_000]).unwrap(),
+                seconds: rng.choice([0, 20, 120, 40_000_000]).unwrap(),
+                sampled_seconds: rng.choice([0, 15, 120]).unwrap(),
+                node_cores: rng.u64(..5),
+                request: rng.choice(["0", "100m", "2"]).unwrap(),
+                memory_request: rng.choice(["0", "1Gi"]).unwrap(),
+                limit: rng.choice(["0", "100m"]).unwrap(),
+                phase: rng.choice([None, Some("Failed"), Some("Succeeded")]).unwrap(),
+            };
+            trial.run(&mut table);
+            stored = table.to_csv().unwrap();
+
+            let text = String::from_utf8_lossy(&stored);
+            let source = table_file::decode("learned".into(), stored.clone()).unwrap();
+            let read = Document::parse(&source)
+                .unwrap_or_else(|errors| panic!("seed {seed}: {}\n{text}", errors[0]));
+            assert!(read.records.keys().eq(table.records.keys()), "seed {seed}:\n{text}");
+            assert!(text.contains("\nquiet,kept,app,750m,"), "seed {seed}:\n{text}");
+        }
+    }
 }
