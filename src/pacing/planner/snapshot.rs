@@ -129,11 +129,11 @@ impl<'a> ClusterSnapshot<'a> {
             node.replicas += usize::from(placed.pod.is_replica);
             node.starting += usize::from(placed.progress.takes_a_start());
             match placed.progress {
-                StartProgress::Nominated => self.unsteered += unsteered,
+                // A pod that preempts takes the first node that is cleared, wherever its own victims are.
+                StartProgress::Nominated | StartProgress::Preempting => self.unsteered += unsteered,
                 StartProgress::Provisioning => {
                     *provisioning.entry(&*placed.pod.namespace).or_default() += unsteered
                 }
-                StartProgress::Preempting => node.unsteered += unsteered,
                 StartProgress::Starting => {
                     node.unsteered += unsteered;
                     node.creating += 1;

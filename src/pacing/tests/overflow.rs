@@ -42,6 +42,22 @@ fn as_many_pods_are_released_to_preempt_as_their_victims_have_room_for() {
 }
 
 #[test]
+fn pods_that_await_victims_on_several_nodes_count_together() {
+    let mut cluster = TestCluster::with_limit(2);
+    let headroom = format!("spec: {{priority: -5, {}}}", asks("cpu: '4'"));
+    for node in ["x", "z"] {
+        let notes = "{jobpack.dev/pace: '', jobpack.dev/released: preempts}";
+        let status = format!(
+            "conditions: [{{type: PodScheduled, reason: Unschedulable}}], nominatedNodeName: {node}"
+        );
+        let awaiting = format!("metadata: {{annotations: {notes}}}, status: {{{status}}}");
+        cluster.node(node, "").running(&format!("victim-{node}"), node, &headroom);
+        cluster.pod(&format!("for-{node}"), json!({}), "Pending", &awaiting);
+    }
+    assert_eq!(cluster.burst("p", 3, &marked()).steps(), NOTHING);
+}
+
+#[test]
 fn pods_that_preempt_go_no_faster_than_one_node_could_take_them() {
     let mut cluster = TestCluster::with_limit(2);
     let headroom = format!("spec: {{priority: -5, {}}}", asks("cpu: '4'"));

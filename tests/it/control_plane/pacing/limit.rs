@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{count_gated, create, pods_with};
+use super::{count_gated, create, path_of, pods_with};
 use crate::support::burst::{self, LIMIT};
 use crate::support::cluster::Cluster;
 use crate::support::pacing::{Paced, asking_for, create_burst, is_unschedulable, pod};
@@ -90,6 +90,35 @@ fn headroom_pods_do_not_let_a_burst_go_at_once() {
 }
 
 #[test]
+fn pods_that_preempt_do_not_all_land_on_the_first_node_that_is_cleared() {
+    let paced =
+        start("{binPack: {}, rightSize: {cpu: {max: 4}}, pace: {maxStartingPerNode: 8}}", "{}");
+    let cluster = paced.cluster();
+    cluster.kubectl(&["create", "priorityclass", "headroom", "--value=-10"], "").text();
+    cluster.add_nodes("node", 8, &json!({}));
+    for node in (0..8).map(|index| format!("node-{index}")) {
+        let spec = json!({"nodeName": node, "priorityClassName": "headroom", "containers": asking_for("16")});
+        create(&paced, &pod("headroom", 0, &json!({"spec": spec})));
+    }
+    cluster.running_pods("case=headroom", 8);
+    create_jobs(&paced, 120, START_MS, &json!({}));
+    // The victims take their time to end, and end one after another.
+    wait_for("every pod to start", || {
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        let mut victims = pods_with(&paced, "case=headroom").into_iter();
+        if let Some(victim) = victims.find(|it| it["metadata"]["deletionTimestamp"].is_string()) {
+            cluster.api.delete(&format!("{}?gracePeriodSeconds=0", path_of(&victim))).unwrap();
+        }
+        pods_with(&paced, "case=job")
+            .iter()
+            .all(|it| it["spec"]["nodeName"].is_string())
+            .then_some(())
+    });
+    let peak = peak(&paced, "job", 120);
+    assert!(peak <= 2 * LIMIT, "{peak}");
+}
+
+#[test]
 fn starts_that_outlast_the_timeout_keep_their_places_and_are_counted() {
     let paced = start("{pace: {maxStartingPerNode: 4}}", "{controller: {startTimeout: 2s}}");
     paced.cluster().add_nodes("slow", 1, &json!({}));
@@ -121,7 +150,7 @@ spec:
 
 #[test]
 fn the_pods_of_gkes_scheduler_are_paced_and_those_with_dra_devices_do_not_wait_to_be_due() {
-    let cluster = Cluster::start_with(Turn::shared(), &[DRA_GATE]);
+    let cluster = Cluster::start_with(Turn::light(), &[DRA_GATE]);
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
