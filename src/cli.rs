@@ -28,12 +28,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use jiff::Timestamp;
 
 use self::terminal::{Verdict, tell};
 use crate::input::diagnostic::Diagnostic;
 use crate::policy;
-use crate::runtime::clock::Clock;
 
 /// Packs, protects, right-sizes, paces and steers batch pods
 #[derive(Debug, Parser)]
@@ -116,28 +114,21 @@ enum Command {
 
 /// Runs the command that the process was called with.
 pub fn run() -> ExitCode {
-    run_with_clock(Timestamp::now)
-}
-
-/// For tests, which cannot wait for Friday night.
-#[doc(hidden)]
-pub fn run_with_clock(now: fn() -> Timestamp) -> ExitCode {
-    let clock = Clock(now);
     let verdict = match Cli::parse().command {
         Command::Serve(args) => args.run(),
         Command::Preview(args) => args.run(),
         Command::Check(args) => args.run(),
         Command::Test(args) => args.run(),
-        Command::Doctor(args) => args.run(clock),
-        Command::Report(args) => args.run(clock),
+        Command::Doctor(args) => args.run(),
+        Command::Report(args) => args.run(),
         Command::Simulate(args) => args.run(),
         Command::Usage(command) => command.run(),
         Command::Import(command) => command.run(),
-        Command::Controller(args) => args.run(clock),
+        Command::Controller(args) => args.run(),
         Command::Release(args) => args.run(),
-        Command::Sleep(args) => args.run(clock),
-        Command::Wake(args) => args.run(clock),
-        Command::Status(args) => args.run(clock),
+        Command::Sleep(args) => args.run(),
+        Command::Wake(args) => args.run(),
+        Command::Status(args) => args.run(),
         Command::Schema => print_schema(),
         Command::Completions { shell } => print_completions(shell),
     };

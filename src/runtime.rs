@@ -10,6 +10,7 @@ pub mod connections;
 pub mod event;
 pub mod executor;
 pub mod file;
+pub mod leadership;
 pub mod lease;
 pub mod logging;
 pub mod namespaces;

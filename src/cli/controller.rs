@@ -7,21 +7,18 @@ use kube::Client;
 
 use super::terminal::{Verdict, tell};
 use super::{config, daemon};
-use crate::controller::{
-    CleanupAccount, Controller, HandBack, JobPods, LateProtection, Learning, Purpose,
-};
+use crate::controller::{CleanupAccount, Controller, HandBack, Purpose};
 use crate::k8s::duration;
 use crate::off_hours::io::config_map::StateConfigMap;
 use crate::off_hours::io::reconciler::OffHours;
 use crate::pacing::State;
-use crate::pacing::io::health::Health;
 use crate::pacing::io::metrics::Metrics;
 use crate::policy::files;
 use crate::policy::pace::PaceSettings;
 use crate::policy::schedule::Schedule;
 use crate::runtime::client::ClusterAddress;
-use crate::runtime::clock::Clock;
 use crate::runtime::executor::{self, single_threaded_runtime};
+use crate::runtime::lease::Term;
 use crate::runtime::reload::WatchedFiles;
 
 /// For the writes, the Lease and off-hours. The plan has the main thread.
@@ -30,8 +27,11 @@ const MAX_THREADS: usize = 1;
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// After this long a start is slow, and after ten times as long it gives up its place
-    #[arg(long, value_name = "DURATION", env = "JOBPACK_START_TIMEOUT", default_value = "1m", value_parser = start_timeout)]
+    #[arg(long, value_name = "DURATION", env = "JOBPACK_START_TIMEOUT", default_value = "1m", value_parser = whole_seconds)]
     start_timeout: Duration,
+    /// For how long a renewal of the Lease holds. The times of a takeover and of the hand-back follow from it
+    #[arg(long, value_name = "DURATION", env = "JOBPACK_LEASE_DURATION", default_value = "15s", value_parser = whole_seconds)]
+    lease_duration: Duration,
     /// The image that placeholder pods name. It is never pulled
     #[arg(
         long,
@@ -74,7 +74,13 @@ struct Cleanup {
 }
 
 impl Cleanup {
-    fn hand_back(self, address: &ClusterAddress, client: &Client, namespace: &str) -> HandBack {
+    fn hand_back(
+        self,
+        address: &ClusterAddress,
+        client: &Client,
+        namespace: &str,
+        term: Term,
+    ) -> HandBack {
         let names =
             [(Purpose::ReleasePods, self.release_account), (Purpose::WakePools, self.wake_account)];
         let accounts = names.into_iter().filter_map(|(purpose, name)| {
@@ -84,13 +90,15 @@ impl Cleanup {
             namespace: namespace.into(),
             client: client.clone(),
             accounts: accounts.collect(),
+            term,
         }
     }
 }
 
-fn start_timeout(text: &str) -> Result<Duration, &'static str> {
-    // The time at which a pod got its node is in whole seconds.
-    Some(duration::parse(text)?).filter(|timeout| timeout.as_secs() >= 2).ok_or("give 2s or more")
+/// A Lease's duration is in whole seconds, and so is the time at which a pod got its node.
+fn whole_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = Some(duration::parse(text)?.as_secs()).filter(|it| (2..=86_400).contains(it));
+    seconds.map(Duration::from_secs).ok_or("give from 2s to 24h")
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -98,7 +106,7 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Args {
-    pub fn run(self, clock: Clock) -> anyhow::Result<Verdict> {
+    pub fn run(self) -> anyhow::Result<Verdict> {
         self.config.claim_stdin(&[]);
         let mut watched = self.config.watch_policies("schedules");
         let (fallback, schedules) = match self.config.policies() {
@@ -117,7 +125,7 @@ impl Args {
                 (None, schedules)
             }
         };
-        let control = self.control(fallback.unwrap_or_default(), watched, schedules, clock);
+        let control = self.control(fallback.unwrap_or_default(), watched, schedules);
         executor::run(MAX_THREADS, control).map(|()| Verdict::Fine)
     }
 
@@ -137,10 +145,10 @@ impl Args {
         fallback: PaceSettings,
         watched: WatchedFiles,
         schedules: Vec<Schedule>,
-        clock: Clock,
     ) -> anyhow::Result<()> {
         let Self {
             start_timeout,
+            lease_duration,
             placeholder_image,
             off_hours_interval,
             learn_into,
@@ -159,47 +167,30 @@ impl Args {
         }
         let admin = daemon.listen()?;
         let (admin_listen, version) = (admin.local_addr()?, env!("CARGO_PKG_VERSION"));
-        let (metrics, namespace) = (Metrics::new(log.dropped.clone())?, &*config.cluster.namespace);
-        let prompt_client = address.clone().client_without_retries().await?;
-        let learn = |name| {
-            Learning::new(
-                prompt_client.clone(),
-                (namespace, name),
-                learn_interval,
-                &metrics.registry,
-            )
-        };
-        let policies =
+        let (client_without_retries, term) =
+            (address.clone().client_without_retries().await?, Term(lease_duration));
+        let webhook_policies =
             if webhook_policies.is_empty() { config.policies.clone() } else { webhook_policies };
-        let protect = |name| {
-            LateProtection::new(
-                prompt_client.clone(),
-                namespace,
-                (name, policies),
-                &metrics.registry,
-            )
-        };
         let controller = Controller {
             admin,
-            job_pods: JobPods {
-                client: client.clone(),
-                learning: learn_into.map(learn).transpose()?,
-                protection: protect_for.map(protect).transpose()?,
-            },
-            hand_back: cleanup.hand_back(&address, &client, &config.cluster.namespace),
+            hand_back: cleanup.hand_back(&address, &client, &config.cluster.namespace, term),
             client,
             namespace: config.cluster.namespace,
+            term,
             placeholder_image,
             state: State::new(fallback, start_timeout),
+            sample_interval: learn_interval,
+            learn_into,
+            protect_for: protect_for.map(|name| (name, webhook_policies)),
             off_hours: OffHours {
-                client: prompt_client,
+                client: client_without_retries.clone(),
                 interval: off_hours_interval,
                 paths: config.policies,
                 watched,
                 schedules,
-                clock,
             },
-            health: Health::new(metrics).into(),
+            client_without_retries,
+            metrics: Metrics::new(log.dropped.clone())?,
         };
         controller.run(|| tracing::info!(%admin_listen, version, "Serving")).await
     }

@@ -16,7 +16,7 @@ use crate::input::words::count;
 use crate::inspect::doctor::{self, Diagnosis, Finding, NodeGroup, Severity, Status};
 use crate::inspect::io::deployed::Deployed;
 use crate::inspect::io::observe;
-use crate::runtime::clock::Clock;
+use crate::runtime::clock;
 use crate::runtime::executor::single_threaded_runtime;
 
 /// Of one kind. Node groups are few and each has its own command, so all of theirs are shown.
@@ -37,12 +37,12 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, clock: Clock) -> anyhow::Result<Verdict> {
+    pub fn run(self) -> anyhow::Result<Verdict> {
         self.config.claim_stdin(self.asg.as_slice());
         let (policies, usage) = self.config.given()?;
         let groups = self.asg.map(|file| NodeGroup::read_all(&Source::read(&file, MAX_FILE_MIB)?));
         let groups = groups.transpose()?;
-        let (cluster, now) = (&self.config.cluster, clock.now());
+        let (cluster, now) = (&self.config.cluster, clock::now());
         let observed = single_threaded_runtime()?.block_on(async {
             let reached = observe::reach(cluster.named_or_current()).await;
             let version = reached.as_ref().ok().and_then(|(_, version)| *version);

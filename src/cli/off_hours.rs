@@ -16,7 +16,7 @@ use crate::off_hours::io::pools::PoolClient;
 use crate::off_hours::io::round::{Outcome, Round};
 use crate::policy::schedule::{Schedule, Selection};
 use crate::policy::{document_of, files};
-use crate::runtime::clock::Clock;
+use crate::runtime::clock;
 use crate::runtime::lease;
 
 /// Who keeps the schedules.
@@ -32,7 +32,6 @@ enum ControllerState {
 struct ClusterSchedules {
     client: Client,
     pools: PoolClient,
-    clock: Clock,
     /// Those of `--policies`, or else the controller's.
     schedules: Vec<Schedule>,
     published: Vec<Schedule>,
@@ -42,7 +41,7 @@ struct ClusterSchedules {
 }
 
 impl ClusterSchedules {
-    async fn open(command: &str, config: &config::Args, clock: Clock) -> anyhow::Result<Self> {
+    async fn open(command: &str, config: &config::Args) -> anyhow::Result<Self> {
         config.claim_stdin(&[]);
         let address = config.cluster.required(command);
         let own = (!config.policies.is_empty()).then(|| files::schedules(&config.policies));
@@ -69,7 +68,7 @@ impl ClusterSchedules {
         let published = published.unwrap_or_default();
         let schedules = own.unwrap_or_else(|| published.clone());
         let with_holds = config_map.exists().then(|| config_map.holds.into_keys().collect());
-        Ok(Self { client, pools, clock, schedules, published, controller, with_holds })
+        Ok(Self { client, pools, schedules, published, controller, with_holds })
     }
 
     fn schedule(&self, name: &str) -> anyhow::Result<&Schedule> {
@@ -99,7 +98,7 @@ impl ClusterSchedules {
     }
 
     fn round<'a>(&'a self, only: Option<&'a str>) -> Round<'a> {
-        Round { pools: &self.pools, schedules: &self.schedules, only, now: self.clock.now() }
+        Round { pools: &self.pools, schedules: &self.schedules, only, now: clock::now() }
     }
 
     fn warn_unless_live(&self, consequence: &str) {

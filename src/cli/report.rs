@@ -21,7 +21,7 @@ use crate::inspect::io::deployed::Deployed;
 use crate::inspect::io::inventory::Origin;
 use crate::inspect::io::observe;
 use crate::inspect::report::{Report, html};
-use crate::runtime::clock::Clock;
+use crate::runtime::clock;
 use crate::runtime::executor::single_threaded_runtime;
 
 #[derive(Debug, clap::Args)]
@@ -39,7 +39,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, clock: Clock) -> anyhow::Result<Verdict> {
+    pub fn run(self) -> anyhow::Result<Verdict> {
         self.config.claim_stdin(&self.files);
         page::spare_inputs(self.html.as_deref(), self.inputs());
         let runtime = single_threaded_runtime()?;
@@ -47,7 +47,7 @@ impl Args {
             [] => runtime.block_on(self.read_cluster())?,
             _ => runtime.block_on(self.read_files())?,
         };
-        let report = Report::of(&inventory, &setup, taken.unwrap_or(clock.now()))
+        let report = Report::of(&inventory, &setup, taken.unwrap_or(clock::now()))
             .map_err(|Unavailable(why)| anyhow!(why))?;
         if page::write(self.html.as_deref(), || html::page(&report))? {
             self.output.print(&report, || listing::render(&report))?;

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -12,57 +12,77 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use prometheus::IntCounter;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use crate::k8s::names;
+use crate::pacing::NodeUse;
 use crate::pacing::io::health::{Health, RefusalEdits};
 use crate::pacing::io::meter;
 use crate::pacing::io::refusals::Refusals;
 use crate::runtime::access::may_patch;
 use crate::runtime::api::{call, post_params};
-use crate::runtime::lease::{self, ObservedLease};
+use crate::runtime::leadership::{Announcer, Leadership};
+use crate::runtime::lease::{self, ObservedLease, Term};
 
-/// A leader that cannot renew stops after this, well before another may take over.
-const LEAD_PER_RENEWAL: Duration = Duration::from_secs(10);
 pub const NO_PERMISSION: &str =
     "this account could not remove a gate; let it patch pods in all namespaces";
-const SYNC_POLL: Duration = Duration::from_millis(50);
 
 pub struct Candidate {
     leases: Api<Lease>,
     client: Client,
     namespace: String,
     identity: String,
+    term: Term,
     observed: Option<ObservedLease>,
+    announcer: Announcer,
+    pub leadership: Leadership,
     health: Arc<Health>,
-    errors: IntCounter,
+    node_hours: watch::Receiver<NodeUse>,
 }
 
 impl Candidate {
-    pub fn new(client: &Client, namespace: &str, health: Arc<Health>) -> Self {
+    pub fn new(
+        client: &Client,
+        namespace: &str,
+        term: Term,
+        health: Arc<Health>,
+        node_hours: watch::Receiver<NodeUse>,
+    ) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "jobpack".into());
+        let (announcer, leadership) = Leadership::channel();
         Self {
             leases: Api::namespaced(client.clone(), namespace),
             client: client.clone(),
             namespace: namespace.into(),
             identity: format!("{host}_{:016x}", RandomState::new().hash_one(())),
+            term,
             observed: None,
-            errors: health.metrics.registry.api_errors("lease"),
+            announcer,
+            leadership,
             health,
+            node_hours,
         }
     }
 
-    /// Until it is sent the client with which to give up the Lease.
-    pub async fn run(mut self, mut resigned: oneshot::Receiver<Client>) {
+    /// Until it is sent the client with which to give up the Lease. To hold the Lease is to promise
+    /// releases, so it stands only once the cluster has been read.
+    pub async fn run(
+        mut self,
+        synced: impl Future,
+        mut resigned: oneshot::Receiver<Client>,
+        errors: IntCounter,
+    ) {
+        tokio::select! {
+            _ = synced => {}
+            _ = &mut resigned => return,
+        }
         let mut standing = (false, None);
         loop {
-            // To hold the Lease is to promise releases, which takes knowing the pods.
-            let is_synced = self.health.is_synced();
-            if is_synced && let Err(error) = self.stand().await {
-                self.errors.inc();
+            if let Err(error) = self.stand().await {
+                errors.inc();
                 tracing::warn!(error = format!("{error:#}"), "Cannot hold the Lease");
             }
-            let leads = self.health.leads();
+            let leads = self.leadership.is_held();
             let current = (leads, self.health.trouble().filter(|_| leads));
             match current {
                 _ if current == standing => {}
@@ -71,11 +91,10 @@ impl Candidate {
                 (false, _) => tracing::warn!("No longer leading"),
             }
             standing = current;
-            let pause = if is_synced { lease::PERIOD } else { SYNC_POLL };
             tokio::select! {
                 client = &mut resigned => return self.resign(client.ok()).await,
                 () = self.health.urgent_edit.notified() => {}
-                () = tokio::time::sleep(pause) => {}
+                () = tokio::time::sleep(self.term.period()) => {}
             }
         }
     }
@@ -92,10 +111,13 @@ impl Candidate {
         match holder.map(|holder| holder == self.identity) {
             Some(true) => {}
             Some(false) => {
-                self.health.lead_until(None);
+                self.announcer.send_replace(None);
                 return Ok(());
             }
             None => ensure!(self.may_release().await?, NO_PERMISSION),
+        }
+        if !self.leadership.is_held() {
+            self.health.forget_failures();
         }
         // A lost role is no namespace's fault, and stops the gating in all of them.
         let edits = self.health.edits();
@@ -114,7 +136,7 @@ impl Candidate {
             Ok(lease) => {
                 self.health.set_refusing(Refusals::of(&lease).namespaces(), &edits);
                 self.observed = Some(ObservedLease::new(lease, None, asked));
-                self.health.lead_until(Some(asked + LEAD_PER_RENEWAL));
+                self.announcer.send_replace(Some((asked + self.term.lead()).into()));
                 Ok(())
             }
             Err(error) if error.is_conflict() => Ok(()),
@@ -130,7 +152,7 @@ impl Candidate {
         let mut refusing = Refusals::of(&lease);
         edits.iter().for_each(|(namespace, refusal)| refusing.set(namespace, refusal.clone()));
         refusing.store(&mut lease, jiff::Timestamp::now());
-        meter::store(self.health.node_hours(), &mut lease);
+        meter::store(*self.node_hours.borrow(), &mut lease);
         lease.metadata.name = Some(lease::NAME.into());
         match self.health.trouble() {
             Some(why) => lease.annotations_mut().insert(names::PAUSED.into(), why.into()),
@@ -142,14 +164,14 @@ impl Candidate {
             spec.lease_transitions =
                 Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
         }
-        spec.lease_duration_seconds = lease::TERM.as_secs().try_into().ok();
+        spec.lease_duration_seconds = self.term.0.as_secs().try_into().ok();
         spec.renew_time = Some(now);
         lease
     }
 
     /// So that another replica leads at once, or else the webhook stops gating at once.
     async fn resign(self, client: Option<Client>) {
-        self.health.lead_until(None);
+        self.announcer.send_replace(None);
         let held = self.observed.filter(|held| held.holder(Instant::now()) == Some(&self.identity));
         let Some(ObservedLease { mut lease, .. }) = held else { return };
         lease.spec.get_or_insert_default().holder_identity = None;

@@ -1,11 +1,12 @@
 //! What a controller does when it is removed, so that no pod stays gated and no pool asleep.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client};
+use prometheus::IntCounter;
 
 use super::cleanup_account::{CleanupAccount, Purpose};
 use super::election::NO_PERMISSION;
@@ -14,26 +15,23 @@ use crate::pacing::ReleaseReason;
 use crate::pacing::io::health::Health;
 use crate::pacing::io::{gated, sweep};
 use crate::runtime::api::{CallError, call};
-use crate::runtime::lease::{self, ObservedLease};
+use crate::runtime::lease::{self, ObservedLease, Term};
 
-const CHECK_PERIOD: Duration = Duration::from_secs(10);
-const LEASE_POLL: Duration = Duration::from_millis(250);
 /// For what is still undone after a pass, such as a pod that someone else wrote to meanwhile.
 const MOST_PASSES: usize = 10;
-const PAUSE_BETWEEN_PASSES: Duration = Duration::from_secs(1);
 
 pub struct HandBack {
     pub namespace: String,
     /// The controller's own, which also serves where there is no cleanup account.
     pub client: Client,
     pub accounts: Vec<CleanupAccount>,
+    pub term: Term,
 }
 
 impl HandBack {
     /// Keeps the accounts ready. A rollback or a prune can take the controller's rights long before
     /// it stops the controller, so this also hands back whatever it has no more say over. Never ends.
-    pub async fn stand_by(self: Arc<Self>, health: Arc<Health>) {
-        let errors = health.metrics.registry.api_errors("cleanup_account");
+    pub async fn stand_by(self: Arc<Self>, health: Arc<Health>, errors: IntCounter) {
         let mut was_revoked = vec![false; self.accounts.len()];
         loop {
             for (account, was_revoked) in self.accounts.iter().zip(&mut was_revoked) {
@@ -52,7 +50,7 @@ impl HandBack {
                     tracing::warn!(error = format!("{error:#}"), "Cannot keep a cleanup account");
                 }
             }
-            tokio::time::sleep(CHECK_PERIOD).await;
+            tokio::time::sleep(self.term.lead()).await;
         }
     }
 
@@ -92,7 +90,7 @@ impl HandBack {
         let client = self.client_for(Purpose::ReleasePods).await;
         let leases = Api::<Lease>::namespaced(client, &self.namespace);
         let (mut seen, mut last_held) = (None::<ObservedLease>, Instant::now());
-        while last_held.elapsed() < lease::TAKEOVER {
+        while last_held.elapsed() < self.term.takeover() {
             let now = Instant::now();
             if let Ok(Some(lease)) = call(leases.get_opt(lease::NAME)).await {
                 let is_renewed = seen.as_ref().is_some_and(|seen| seen.is_renewed_by(&lease));
@@ -104,7 +102,7 @@ impl HandBack {
                 }
                 seen = Some(latest);
             }
-            tokio::time::sleep(LEASE_POLL).await;
+            tokio::time::sleep(self.term.period() / 8).await;
         }
         false
     }
@@ -136,7 +134,7 @@ impl HandBack {
             if outcome.as_ref().map_or_else(is_denied, |is_done| *is_done) {
                 break;
             }
-            tokio::time::sleep(PAUSE_BETWEEN_PASSES).await;
+            tokio::time::sleep(self.term.period() / 2).await;
             outcome = self.pass(purpose, &client).await;
         }
         let cure = match purpose {

@@ -2,58 +2,36 @@
 //! only annotations can still be added to a pod.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1 as core;
 use kube::api::Patch;
 use kube::{Api, Client};
 use prometheus::IntCounter;
 use serde_json::json;
-use tokio::sync::mpsc;
 
+use super::missed_pods::MissedPods;
 use crate::engine::{self, Item, Snapshot};
 use crate::inspect::doctor::Webhooks;
 use crate::k8s::names;
 use crate::k8s::namespace_cache::{AUTOPILOT_NAMESPACE, CachedObject, NamespaceCache};
 use crate::k8s::pod::Pod;
-use crate::k8s::summary::PodSummary;
-use crate::policy::{Action, Mode, PolicySet, files};
+use crate::policy::{Action, Mode};
 use crate::runtime::api::{CallError, RETRY_PAUSE, call, patch_params};
+use crate::runtime::leadership::Feature;
 use crate::runtime::registry::Registry;
-use crate::runtime::reload::{WatchedFiles, keep_current};
-use crate::usage::UsageTable;
-use crate::workload::recognition::belongs_to_a_service;
 
 /// For how long the registration and namespaces' labels are taken to be as they were read.
 const FRESH_FOR: Duration = Duration::from_secs(2);
 const ATTEMPTS: usize = 3;
 
-/// One that no policy has changed. Whether any would is yet to be seen.
-pub struct MissedPod {
-    uid: String,
-    json: Box<str>,
-}
-
-impl MissedPod {
-    /// A pod is protected only once, so that whoever removes the annotations has the last word.
-    pub fn of(pod: &PodSummary, json: &str) -> Option<Self> {
-        let was_seen =
-            [names::POLICIES, names::PROTECTED_LATE].iter().any(|it| pod.annotation(it).is_some());
-        let is_over = pod.has_ended() || pod.metadata.is_deleted();
-        (!was_seen && !is_over && !belongs_to_a_service(&pod.metadata))
-            .then(|| Self { uid: pod.metadata.uid.clone(), json: json.into() })
-    }
-}
-
 pub struct LateProtection {
     client: Client,
     namespace: String,
     registration: String,
-    policy_paths: Vec<PathBuf>,
+    missed: Arc<MissedPods>,
     protected: IntCounter,
     errors: IntCounter,
 }
@@ -67,11 +45,32 @@ struct Reach {
     tried: HashSet<String>,
 }
 
+impl Feature for LateProtection {
+    async fn lead(&mut self) {
+        let mut reach = None;
+        loop {
+            let (uid, json) = self.missed.next().await;
+            for _ in 0..ATTEMPTS {
+                let Err(error) = self.protect(&uid, &json, &mut reach).await else { break };
+                self.errors.inc();
+                tracing::warn!(%error, pod = &*uid, "Cannot protect a pod that the webhook missed");
+                if error.is_refusal() || error.is_denied() {
+                    break;
+                }
+                reach = None;
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            self.missed.set(&uid, None);
+        }
+    }
+}
+
 impl LateProtection {
     pub fn new(
         client: Client,
         namespace: &str,
-        (registration, policy_paths): (String, Vec<PathBuf>),
+        registration: String,
+        missed: Arc<MissedPods>,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         let help = "Pods that the webhook missed, and that the controller protected.";
@@ -79,61 +78,20 @@ impl LateProtection {
             client,
             namespace: namespace.into(),
             registration,
-            policy_paths,
+            missed,
             protected: registry.counter("jobpack_protected_late_total", help)?,
             errors: registry.api_errors("late_protection"),
         })
     }
 
-    pub async fn run(self, mut missed: mpsc::Receiver<MissedPod>) {
-        let (listed, loaded) = (self.policy_paths.clone(), self.policy_paths.clone());
-        let watched =
-            WatchedFiles::new("policies", move || files::all_policy_files(&listed).collect());
-        // The webhook reports invalid policies. Here the last valid ones stay, if there were any.
-        let load = move || files::policies(&loaded).ok().map(|it| Arc::new(it.value));
-        let policies = Arc::new(ArcSwap::new(load().unwrap_or_else(|| PolicySet::none().into())));
-        let current = Arc::clone(&policies);
-        let apply = move |new: Option<_>| new.map(|new| current.swap(new));
-        let reload = keep_current(vec![watched.on_change(move || Ok(load()), apply, drop)]);
-        let protect = async {
-            let (none, mut reach) =
-                (Snapshot::new(PolicySet::none(), UsageTable::default(), &*self.namespace), None);
-            while let Some(pod) = missed.recv().await {
-                let snapshot = Snapshot { policies: policies.load_full(), ..none.clone() };
-                for _ in 0..ATTEMPTS {
-                    let Err(error) = self.protect(&pod, &snapshot, &mut reach).await else { break };
-                    self.errors.inc();
-                    tracing::warn!(%error, pod = pod.uid, "Cannot protect a pod that the webhook missed");
-                    if error.is_refusal() || error.is_denied() {
-                        break;
-                    }
-                    reach = None;
-                    tokio::time::sleep(RETRY_PAUSE).await;
-                }
-            }
-        };
-        tokio::select! {
-            () = reload => {}
-            () = protect => {}
-        }
-    }
-
     async fn protect(
         &self,
-        missed: &MissedPod,
-        snapshot: &Snapshot,
+        uid: &str,
+        json: &str,
         reach: &mut Option<Reach>,
     ) -> Result<(), CallError> {
-        let Ok(pod) = serde_json::from_str::<Pod<'_>>(&missed.json) else { return Ok(()) };
+        let Ok(pod) = serde_json::from_str::<Pod<'_>>(json) else { return Ok(()) };
         let namespace = pod.namespace().unwrap_or_default();
-        // Without the namespace's labels, a policy that depends on them is listed as skipped.
-        let steps = engine::decide(snapshot, namespace, &pod).steps;
-        if !steps
-            .iter()
-            .any(|step| step.action == Action::Protect && step.policy.mode == Mode::Enforce)
-        {
-            return Ok(());
-        }
         let reach = match reach.take().filter(|it| it.read.elapsed() < FRESH_FOR) {
             Some(fresh) => reach.insert(fresh),
             None => reach.insert(self.read_reach().await?),
@@ -147,14 +105,14 @@ impl LateProtection {
             own.takes_namespace(reach.namespaces.of(namespace))
                 && own.takes_labels(&labels.collect())
         });
-        let snapshot = Snapshot { facts: reach.namespaces.clone().into(), ..snapshot.clone() };
+        let mut snapshot = Snapshot::clone(&self.missed.snapshot.load());
+        snapshot.facts = reach.namespaces.clone().into();
         let mut annotations = protection(&snapshot, namespace, &pod);
-        if !is_sent || annotations.is_empty() || !reach.tried.insert(missed.uid.clone()) {
+        if !is_sent || annotations.is_empty() || !reach.tried.insert(uid.into()) {
             return Ok(());
         }
         annotations.insert(names::PROTECTED_LATE.into(), "true".into());
-        let patch =
-            Patch::Merge(json!({"metadata": {"uid": missed.uid, "annotations": annotations}}));
+        let patch = Patch::Merge(json!({"metadata": {"uid": uid, "annotations": annotations}}));
         let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
         match call(pods.patch_metadata(pod.display_name(), &patch_params(), &patch)).await {
             Ok(_) => self.protected.inc(),

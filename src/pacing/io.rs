@@ -1,4 +1,4 @@
-//! Watches pods and nodes, and makes the writes that the plan asks for.
+//! Makes the writes that the plan asks for, and releases pods where there is no plan.
 
 pub mod fallback;
 pub mod gated;
@@ -8,5 +8,6 @@ pub mod metrics;
 pub mod placeholders;
 pub mod reconciler;
 pub mod refusals;
+pub mod shared;
 pub mod sweep;
 mod writer;

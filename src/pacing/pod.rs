@@ -31,6 +31,8 @@ pub struct Pod {
     pub(super) requests: Resources,
     /// Only where that is above its requests.
     expected_use: Option<Box<Resources>>,
+    /// When jobpack changed its requests, for as long as it has no node.
+    pub(super) resized_at: Option<SystemTime>,
     pub(super) priority: i32,
     /// A new node would have one like it.
     pub(super) is_daemon: bool,

@@ -2,6 +2,7 @@
 //!
 //! The limit rests only on what the cluster holds, so a new leader carries on where the last one stopped.
 
+mod shapes;
 mod writes;
 
 use std::collections::{BTreeMap, HashMap};
@@ -29,7 +30,7 @@ pub struct State {
     pub(super) jobs: BTreeMap<Uid, Job>,
     cron_jobs: HashMap<Uid, CronJob>,
     /// Of any off-hours schedule.
-    pub(super) next_sleep: Option<SystemTime>,
+    pub next_sleep: Option<SystemTime>,
     pub(super) nominations: NominationHistory,
     pub(super) reclaims: Reclaims,
     pub(super) namespaces: Namespaces,
@@ -106,6 +107,10 @@ impl State {
         }
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values()
+    }
+
     pub fn set_job(&mut self, uid: Uid, job: Option<Job>) {
         let Some(mut job) = job else { return drop(self.jobs.remove(&uid)) };
         if let Some(cron_job) = job.cron_job().and_then(|uid| self.cron_jobs.get(uid)) {
@@ -170,7 +175,7 @@ impl State {
         outcome
     }
 
-    /// To spot reclaims, since the last call.
+    /// Returns and resets the work lost to spot reclaims.
     pub fn take_lost_work(&mut self, now: SystemTime) -> LostWork {
         self.reclaims.take_lost_work(now)
     }

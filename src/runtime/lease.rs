@@ -11,12 +11,38 @@ use crate::k8s::names;
 
 /// In jobpack's own namespace.
 pub const NAME: &str = "jobpack-controller";
-/// For how long a renewal holds.
-pub const TERM: Duration = Duration::from_secs(15);
-/// Between renewals, and between looks at the Lease.
-pub const PERIOD: Duration = Duration::from_secs(2);
-/// In which a replica that stands by takes a free Lease, and the webhook sees either outcome.
-pub const TAKEOVER: Duration = Duration::from_secs(5);
+
+/// For how long a renewal holds. The Lease records it, and every other time of an election follows from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term(pub Duration);
+
+impl Default for Term {
+    fn default() -> Self {
+        Self(Duration::from_secs(15))
+    }
+}
+
+impl Term {
+    fn of(lease: &Lease) -> Self {
+        let seconds = lease.spec.as_ref().and_then(|it| it.lease_duration_seconds?.try_into().ok());
+        seconds.filter(|it| *it > 0).map_or_else(Self::default, |it| Self(Duration::from_secs(it)))
+    }
+
+    /// Between renewals, and between looks at the Lease.
+    pub fn period(self) -> Duration {
+        self.0 * 2 / 15
+    }
+
+    /// In which a replica that stands by takes a free Lease, and the webhook sees either outcome.
+    pub fn takeover(self) -> Duration {
+        self.0 / 3
+    }
+
+    /// A leader that cannot renew stops after this, well before another may take over.
+    pub fn lead(self) -> Duration {
+        self.0 * 2 / 3
+    }
+}
 
 fn renewal(lease: &Lease) -> Option<&MicroTime> {
     lease.spec.as_ref()?.renew_time.as_ref()
@@ -26,22 +52,36 @@ fn renewal(lease: &Lease) -> Option<&MicroTime> {
 #[derive(Clone, Debug)]
 pub struct ObservedLease {
     pub lease: Lease,
+    seen: Instant,
     expires: Instant,
 }
 
 impl ObservedLease {
     /// Takes it for just renewed, unless that is the renewal which was seen earlier.
+    ///
+    /// The time for which the Lease could not be read does not count. Its holder was most likely cut off
+    /// too, as by a restart of the API server, and needs a moment to renew it.
     pub fn new(lease: Lease, earlier: Option<&Self>, now: Instant) -> Self {
-        let unchanged = earlier.filter(|earlier| !earlier.is_renewed_by(&lease));
-        Self { expires: unchanged.map_or(now + TERM, |earlier| earlier.expires), lease }
+        let term = Term::of(&lease);
+        let expires = match earlier.filter(|earlier| !earlier.is_renewed_by(&lease)) {
+            Some(Self { seen, expires, .. }) => {
+                *expires + now.duration_since(*seen).saturating_sub(2 * term.period())
+            }
+            None => now + term.0,
+        };
+        Self { lease, seen: now, expires }
     }
 
     /// With no earlier observation, trusts the clocks rather than take an old Lease for a live one.
     /// If they are wrong, the next renewal corrects that.
     pub fn first(lease: Lease, now: Instant, wall: SystemTime) -> Self {
-        let renewed = renewal(&lease).map(|time| SystemTime::from(time.0));
-        let age = renewed.map_or(TERM, |time| wall.duration_since(time).unwrap_or_default());
-        Self { expires: now + TERM.saturating_sub(age), lease }
+        let (Term(term), renewed) = (Term::of(&lease), renewal(&lease));
+        let age = renewed.map_or(term, |it| wall.duration_since(it.0.into()).unwrap_or_default());
+        Self { lease, seen: now, expires: now + term.saturating_sub(age) }
+    }
+
+    pub fn term(&self) -> Term {
+        Term::of(&self.lease)
     }
 
     pub fn is_renewed_by(&self, later: &Lease) -> bool {
@@ -78,6 +118,9 @@ mod tests {
 
     use super::*;
 
+    const TERM: Duration = Duration::from_secs(15);
+    const PERIOD: Duration = Duration::from_secs(2);
+
     fn lease(holder: &str, second: u32) -> Lease {
         let time = format!("1970-01-01T00:00:{second:02}.000000Z");
         serde_json::from_value(json!({"spec": {"holderIdentity": holder, "renewTime": time}}))
@@ -92,6 +135,22 @@ mod tests {
         assert_eq!([same.holder(start + PERIOD), same.holder(start + TERM)], [Some("a"), None]);
         let renewed = ObservedLease::new(lease("a", 2), Some(&same), start + PERIOD);
         assert!(renewed.is_live(start + TERM));
+    }
+
+    #[test]
+    fn the_time_for_which_a_lease_could_not_be_read_does_not_count_against_its_holder() {
+        let start = Instant::now();
+        let is_live_after_looks_at = |seconds: &[u64]| {
+            let mut observed = ObservedLease::new(lease("a", 1), None, start);
+            for second in seconds {
+                let now = start + Duration::from_secs(*second);
+                observed = ObservedLease::new(lease("a", 1), Some(&observed), now);
+            }
+            observed.is_live(observed.seen)
+        };
+        assert!(is_live_after_looks_at(&[2, 600, 602, 604, 606, 608]));
+        assert!(!is_live_after_looks_at(&[2, 600, 602, 604, 606, 608, 610]));
+        assert!(!is_live_after_looks_at(&[3, 6, 9, 12, 15, 600]));
     }
 
     #[test]

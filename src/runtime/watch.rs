@@ -177,11 +177,10 @@ pub enum Change<T> {
 /// In all namespaces. Never ends.
 pub fn follow<K: Kind, T: Send>(
     client: &Client,
-    fields: &str,
     reader: Reader<T>,
 ) -> impl Stream<Item = Change<T>> + Send + use<K, T> {
     let mut known = Known::default();
-    let events = events(Api::<Raw<K>>::all(client.clone()), fields, K::URL_PATH_SEGMENT);
+    let events = events(Api::<Raw<K>>::all(client.clone()), "", K::URL_PATH_SEGMENT);
     events.flat_map(move |event| {
         stream::iter(event.map_or_else(|()| vec![Change::Failed], |e| known.apply(e, reader)))
     })

@@ -5,27 +5,28 @@
 //! pods' metrics ─┘
 //! ```
 //!
-//! The table is all that lasts. What has not reached it yet is lost with the leader.
+//! The table is all that lasts. Every replica follows the runs, but only the leader has their samples.
 
 mod metrics;
 mod pod;
 mod run;
 mod table;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-pub use self::metrics::{NodeMetrics, PodMetrics};
+pub use self::metrics::{MetricsList, NodeMetrics, PodMetrics};
 pub use self::pod::JobPod;
-use self::run::Run;
-pub use self::table::EndedRuns;
+use self::run::{ContainerRun, Run};
 use super::document::Key;
 use crate::k8s::object::Uid;
 use crate::k8s::quantity::{Quantity, Resource};
 
 /// Above this share of a node's CPU, its pods compete for it.
 const FULL_NODE: f64 = 0.9;
+/// For how long a run that has ended waits to be written. On a replica that stands by, it never is.
+const KEPT_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Default)]
 pub struct Learner {
@@ -34,14 +35,27 @@ pub struct Learner {
     uids: HashMap<(Box<str>, Box<str>), Uid>,
     /// The pods that have ended and are still there.
     counted: HashSet<Uid>,
-    /// What ended before this is in the table already.
-    learned_until: Option<Timestamp>,
-    pub ended: BTreeMap<Key, EndedRuns>,
+    /// In the order in which they were seen to end.
+    ended: VecDeque<EndedRun>,
+}
+
+/// One container's run, which is not in the table yet.
+#[derive(Clone)]
+pub struct EndedRun {
+    pub ended: Timestamp,
+    /// When this replica saw that it had ended.
+    pub seen: Timestamp,
+    key: Key,
+    run: ContainerRun,
 }
 
 impl Learner {
-    pub fn new(learned_until: Option<Timestamp>) -> Self {
-        Self { learned_until, ..Self::default() }
+    pub fn ended(&self) -> impl Iterator<Item = &EndedRun> {
+        self.ended.iter()
+    }
+
+    pub fn forget_runs(&mut self, is_in_the_table: impl Fn(&EndedRun) -> bool) {
+        self.ended.retain(|run| !is_in_the_table(run));
     }
 
     pub fn has_running_pods(&self) -> bool {
@@ -49,37 +63,36 @@ impl Learner {
     }
 
     /// `None` is a pod that is gone, or that is no job.
-    pub fn set_pod(&mut self, uid: &Uid, pod: Option<JobPod>) {
+    pub fn set_pod(&mut self, uid: &Uid, pod: Option<JobPod>, now: Timestamp) {
         let Some(pod) = pod else {
             self.counted.remove(uid);
-            return self.close(uid);
+            return self.close(uid, now);
         };
         if self.counted.contains(uid) {
             return;
         }
-        let (ended, is_new) = (pod.ended, !self.running.contains_key(uid));
-        if !is_new || ended.is_none() || ended > self.learned_until {
-            self.uids.insert((pod.namespace.clone(), pod.name.clone()), uid.clone());
-            match self.running.get_mut(uid) {
-                Some(run) => run.pod = pod,
-                None => drop(self.running.insert(uid.clone(), Run::new(pod))),
-            }
+        let has_ended = pod.ended.is_some();
+        self.uids.insert((pod.namespace.clone(), pod.name.clone()), uid.clone());
+        match self.running.get_mut(uid) {
+            Some(run) => run.pod = pod,
+            None => drop(self.running.insert(uid.clone(), Run::new(pod))),
         }
-        if ended.is_some() {
+        if has_ended {
             self.counted.insert(uid.clone());
-            self.close(uid);
+            self.close(uid, now);
         }
     }
 
-    fn close(&mut self, uid: &Uid) {
+    fn close(&mut self, uid: &Uid, now: Timestamp) {
         let Some(run) = self.running.remove(uid) else { return };
         let name = (run.pod.namespace.clone(), run.pod.name.clone());
         if self.uids.get(&name) == Some(uid) {
             self.uids.remove(&name);
         }
-        for (key, container) in run.finish() {
-            self.ended.entry(key).or_default().add(container);
-        }
+        while self.ended.pop_front_if(|it| now.duration_since(it.seen) > KEPT_FOR).is_some() {}
+        let ended = run.pod.ended.unwrap_or(now);
+        let runs = run.finish().into_iter();
+        self.ended.extend(runs.map(|(key, run)| EndedRun { ended, seen: now, key, run }));
     }
 
     /// `cpu_of` gives a node's allocatable CPU.

@@ -90,8 +90,7 @@ impl Goal<'_> {
         survey.holds.extend(self.unstored.clone());
         survey.unscheduled = self.unscheduled;
         let round = cluster.round(self.only);
-        let mut outcomes =
-            if acts { round.act(&survey, &|| true).await } else { round.look(&survey).await };
+        let mut outcomes = if acts { round.act(&survey).await } else { round.look(&survey).await };
         // A hold takes no right to write pools: the controller copies it from the ConfigMap.
         for Outcome { work, .. } in &mut outcomes {
             work.failures.retain(|fault| !(fault.is_of_hold && fault.error.is_forbidden()));

@@ -17,7 +17,7 @@ use crate::off_hours::{
 };
 use crate::policy::schedule::Schedule;
 use crate::policy::schedule::calendar::SleepState;
-use crate::runtime::clock::Clock;
+use crate::runtime::clock;
 use crate::runtime::executor::single_threaded_runtime;
 
 #[derive(Debug, clap::Args)]
@@ -59,34 +59,22 @@ struct Options {
 }
 
 impl Sleep {
-    pub fn run(self, clock: Clock) -> anyhow::Result<Verdict> {
-        single_threaded_runtime()?.block_on(self.options.hold(
-            SleepState::Asleep,
-            Some(&self.name),
-            clock,
-        ))
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        single_threaded_runtime()?.block_on(self.options.hold(SleepState::Asleep, Some(&self.name)))
     }
 }
 
 impl Wake {
-    pub fn run(self, clock: Clock) -> anyhow::Result<Verdict> {
-        single_threaded_runtime()?.block_on(self.options.hold(
-            SleepState::Awake,
-            self.name.as_deref(),
-            clock,
-        ))
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        single_threaded_runtime()?
+            .block_on(self.options.hold(SleepState::Awake, self.name.as_deref()))
     }
 }
 
 impl Options {
-    async fn hold(
-        &self,
-        state: SleepState,
-        name: Option<&str>,
-        clock: Clock,
-    ) -> anyhow::Result<Verdict> {
-        let mut cluster = ClusterSchedules::open(state.verb(), &self.config, clock).await?;
-        let since = cluster.clock.now();
+    async fn hold(&self, state: SleepState, name: Option<&str>) -> anyhow::Result<Verdict> {
+        let mut cluster = ClusterSchedules::open(state.verb(), &self.config).await?;
+        let since = clock::now();
         let until = self.lasting.map(|lasting| since.checked_add(lasting)).transpose();
         let hold = ManualOverride { state, since, until: until.context("--for is too long")? };
         let held = match name {

@@ -14,7 +14,6 @@ use crate::input::diagnostic::Diagnostic;
 use crate::inspect::report::WaitingPods;
 use crate::pacing::io::gated;
 use crate::pacing::io::refusals::Refusals;
-use crate::runtime::clock::Clock;
 use crate::runtime::executor::single_threaded_runtime;
 use crate::runtime::lease;
 
@@ -29,12 +28,12 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, clock: Clock) -> anyhow::Result<Verdict> {
-        single_threaded_runtime()?.block_on(self.list(clock))
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        single_threaded_runtime()?.block_on(self.list())
     }
 
-    async fn list(self, clock: Clock) -> anyhow::Result<Verdict> {
-        let cluster = ClusterSchedules::open("status", &self.config, clock).await?;
+    async fn list(self) -> anyhow::Result<Verdict> {
+        let cluster = ClusterSchedules::open("status", &self.config).await?;
         let only = self.name.as_deref();
         only.map(|name| cluster.schedule(name)).transpose()?;
         let (survey, _) = cluster.pools.survey(!cluster.schedules.is_empty()).await?;

@@ -11,14 +11,15 @@ use prometheus::IntCounter;
 use super::events::EventRecorder;
 use super::metrics::OffHoursMetrics;
 use super::pools::PoolClient;
-use super::round::{MayWrite, Outcome, Round};
+use super::round::{Outcome, Round};
 use crate::k8s::duration::system_time;
 use crate::policy::files;
 use crate::policy::schedule::Schedule;
 use crate::runtime::api::CallError;
-use crate::runtime::clock::Clock;
+use crate::runtime::clock;
+use crate::runtime::leadership::Feature;
 use crate::runtime::registry::Registry;
-use crate::runtime::reload::{WatchedFiles, keep_current, lines};
+use crate::runtime::reload::{Poll, WatchedFiles, lines};
 
 /// On a large cluster, rounds take no more than a fifth of the time.
 const PAUSE_PER_ROUND_TIME: u32 = 4;
@@ -32,29 +33,28 @@ pub struct OffHours {
     pub watched: WatchedFiles,
     pub schedules: Vec<Schedule>,
     pub interval: Duration,
-    pub clock: Clock,
 }
 
-struct OffHoursReconciler {
+pub struct OffHoursReconciler {
+    schedules: Arc<ArcSwap<Vec<Schedule>>>,
+    tell_next_sleep: Box<dyn Fn(Option<SystemTime>) + Send + Sync>,
     pools: PoolClient,
     recorder: EventRecorder,
     interval: Duration,
-    clock: Clock,
     metrics: OffHoursMetrics,
     errors: IntCounter,
 }
 
 impl OffHours {
-    /// The future ends only if reloading does. An edit that has a fault changes nothing, so no pool is
-    /// woken or stopped by a typing error.
-    pub fn start<Leads: Fn() -> bool + Sync, Tell: Fn(Option<SystemTime>) + Sync>(
+    /// Also gives the poll that reloads the schedules. An edit that has a fault changes nothing, so no
+    /// pool is woken or stopped by a typing error.
+    pub fn start(
         self,
         namespace: &str,
         registry: &Registry,
-        is_leader: Leads,
-        tell_next_sleep: Tell,
-    ) -> prometheus::Result<impl Future<Output = ()> + use<Leads, Tell>> {
-        let Self { client, paths, watched, schedules, interval, clock } = self;
+        tell_next_sleep: impl Fn(Option<SystemTime>) + Send + Sync + 'static,
+    ) -> prometheus::Result<(OffHoursReconciler, Poll)> {
+        let Self { client, paths, watched, schedules, interval } = self;
         let metrics = OffHoursMetrics::new(registry)?;
         metrics.show(&schedules, None);
         let are_in_use = metrics.are_files_in_use.clone();
@@ -70,35 +70,32 @@ impl OffHours {
             move |worked| are_in_use.set(worked.into()),
         );
         let (pools, recorder) = (PoolClient::new(&client, namespace), EventRecorder::new(&client));
-        let errors = registry.api_errors("off_hours");
-        let reconciler = OffHoursReconciler { pools, recorder, interval, clock, metrics, errors };
-        Ok(async move {
-            tokio::select! {
-            () = keep_current(vec![poll]) => {}
-            () = reconciler.run(&current, is_leader, tell_next_sleep) => {}
-            }
-        })
+        let reconciler = OffHoursReconciler {
+            schedules: current,
+            tell_next_sleep: Box::new(tell_next_sleep),
+            pools,
+            recorder,
+            interval,
+            metrics,
+            errors: registry.api_errors("off_hours"),
+        };
+        Ok((reconciler, poll))
     }
 }
 
-impl OffHoursReconciler {
-    /// Never ends.
-    async fn run(
-        mut self,
-        current: &ArcSwap<Vec<Schedule>>,
-        is_leader: impl Fn() -> bool + Sync,
-        tell_next_sleep: impl Fn(Option<SystemTime>),
-    ) {
+/// A round can end after any write.
+impl Feature for OffHoursReconciler {
+    async fn lead(&mut self) {
         // With no schedule, a leader looks only until it has woken what an earlier one left asleep.
         let mut may_have_work = true;
         loop {
-            let (started, schedules) = (Instant::now(), current.load_full());
-            let sleeps = schedules.iter().filter_map(|it| it.calendar.next_sleep(self.clock.now()));
-            tell_next_sleep(sleeps.min().and_then(system_time));
-            let (leads, mut outcomes) = (is_leader(), None);
-            may_have_work |= !leads || !schedules.is_empty();
-            if leads && may_have_work {
-                match self.round(&schedules, &is_leader).await {
+            let (started, schedules) = (Instant::now(), self.schedules.load_full());
+            let sleeps = schedules.iter().filter_map(|it| it.calendar.next_sleep(clock::now()));
+            (self.tell_next_sleep)(sleeps.min().and_then(system_time));
+            let mut outcomes = None;
+            may_have_work |= !schedules.is_empty();
+            if may_have_work {
+                match self.round(&schedules).await {
                     Ok(of_round) => {
                         may_have_work = !of_round.is_empty();
                         outcomes = Some(of_round);
@@ -117,20 +114,22 @@ impl OffHoursReconciler {
         }
     }
 
-    async fn round(
-        &mut self,
-        schedules: &[Schedule],
-        is_leader: MayWrite<'_>,
-    ) -> anyhow::Result<Vec<Outcome>> {
+    fn stand_down(&mut self) {
+        self.metrics.show(&self.schedules.load(), None);
+    }
+}
+
+impl OffHoursReconciler {
+    async fn round(&mut self, schedules: &[Schedule]) -> anyhow::Result<Vec<Outcome>> {
         let (survey, config_map) = self.pools.survey(!schedules.is_empty()).await?;
-        let now = self.clock.now();
+        let now = clock::now();
         let stale_holds = survey.stale_holds(schedules, now);
         let published = survey.to_publish(schedules, now);
         if let Err(error) = self.pools.config_map.keep(&config_map, published, &stale_holds).await {
             self.fail(&error);
         }
         let round = Round { pools: &self.pools, schedules, only: None, now };
-        let outcomes = round.act(&survey, is_leader).await;
+        let outcomes = round.act(&survey).await;
         let failures = outcomes.iter().flat_map(|outcome| &outcome.work.failures);
         failures.filter(|failure| !failure.error.is_put_off()).for_each(|_| self.errors.inc());
         self.recorder.record(&outcomes).await;

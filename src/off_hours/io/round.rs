@@ -42,8 +42,6 @@ pub struct Failure {
     pub is_of_hold: bool,
 }
 
-pub type MayWrite<'a> = &'a (dyn Fn() -> bool + Sync);
-
 impl Round<'_> {
     /// Writes nothing, and also reads the nodes of pools that are awake.
     pub async fn look(&self, survey: &ClusterState) -> Vec<Outcome> {
@@ -61,12 +59,12 @@ impl Round<'_> {
     }
 
     /// Every pool's own step comes first, so that no long drain delays a wake.
-    pub async fn act(&self, survey: &ClusterState, may_write: MayWrite<'_>) -> Vec<Outcome> {
+    pub async fn act(&self, survey: &ClusterState) -> Vec<Outcome> {
         let (mut begun, mut written) = (Vec::new(), Vec::new());
         for desired in self.desired_states(survey) {
             let (mut work, mut pool) = (Writes::default(), None);
             if let Some(step) = desired.pool_step(self.now) {
-                pool = work.note(self.attempt(&desired.name, step, may_write).await);
+                pool = work.note(self.attempt(&desired.name, step).await);
             }
             written.push(pool);
             begun.push(work);
@@ -83,7 +81,7 @@ impl Round<'_> {
             let steps =
                 pool_nodes.as_ref().map(|pool_nodes| desired.node_steps(pool_nodes, self.now));
             let attempts: Vec<_> = (steps.into_iter().flatten())
-                .map(|step| self.attempt(&desired.name, step, may_write))
+                .map(|step| self.attempt(&desired.name, step))
                 .collect();
             let mut attempts = stream::iter(attempts).buffered(CALLS_AT_ONCE);
             while let Some(attempt) = attempts.next().await {
@@ -116,11 +114,11 @@ impl Round<'_> {
             .ok()
     }
 
-    async fn attempt(&self, pool: &str, step: Step, may_write: MayWrite<'_>) -> (Step, Attempt) {
+    async fn attempt(&self, pool: &str, step: Step) -> (Step, Attempt) {
         let attempt = async {
             // Someone may have woken the pool since the round began.
             let is_still_wanted = step.can_be_undone() || self.pools.is_blocked(pool).await?;
-            if !is_still_wanted || !may_write() {
+            if !is_still_wanted {
                 return Ok(Attempt::Left);
             }
             self.pools.take(&step).await.map(|pool| Attempt::Taken(pool.map(Box::new)))

@@ -25,7 +25,7 @@ pub async fn wake_all(client: &Client, own_namespace: &str) -> anyhow::Result<bo
     let (has_seen_all, cordoned) = (cordoned.is_ok(), cordoned.unwrap_or_default());
     let survey = ClusterState { pools: Some(listed), cordoned, ..ClusterState::default() };
     let round = Round { pools: &pools, schedules: &[], only: None, now: Timestamp::now() };
-    let outcomes = round.act(&survey, &|| true).await;
+    let outcomes = round.act(&survey).await;
     // The caller has only seconds, and may need them for another try.
     let _ =
         tokio::time::timeout(TIME_FOR_EVENTS, EventRecorder::new(client).record(&outcomes)).await;

@@ -14,12 +14,12 @@ use super::refusals::Refusals;
 use super::{gated, sweep};
 use crate::pacing::ReleaseReason;
 use crate::runtime::api::{CallError, call};
-use crate::runtime::lease::{self, ObservedLease};
+use crate::runtime::lease::{self, ObservedLease, Term};
 use crate::runtime::registry::Registry;
 
-/// The pods go in this many batches, a second apart. With the wait for a takeover, that is under 20 s.
+/// The pods go in this many batches, by default a second apart. With the wait for a takeover, that is
+/// under 20 s.
 const BATCHES: usize = 12;
-const BATCH_PERIOD: Duration = Duration::from_secs(1);
 /// Between sweeps that left a pod gated.
 const URGENT_PAUSE: Duration = Duration::from_secs(2);
 const ROUTINE_PAUSE: Duration = Duration::from_secs(60);
@@ -31,7 +31,7 @@ enum ControllerState {
     Live,
     /// Its Lease cannot be read. The controller is then likely cut off too, and will be back.
     Unreachable,
-    Away,
+    Away(Term),
 }
 
 /// What this needs of the webhook.
@@ -59,6 +59,7 @@ async fn follow_lease(
 ) {
     let errors = webhook.registry().api_errors("lease");
     let (mut observed, mut has_answer, mut has_warned) = (None::<ObservedLease>, false, false);
+    let mut term = Term::default();
     loop {
         let gates = webhook.may_gate();
         // A cluster that gates no pod gets one call, for pods that an earlier policy gated.
@@ -74,19 +75,20 @@ async fn follow_lease(
                         earlier => ObservedLease::new(lease, earlier.as_ref(), now),
                     });
                 }
-                // The chart grants the right only with a controller.
-                Err(_) if is_forbidden => observed = None,
+                // The chart grants the right only with a controller. An API server that has just
+                // started denies it too, so what was seen is kept.
+                Err(_) if is_forbidden => {}
                 Err(error) => {
                     errors.inc();
                     tracing::warn!(%error, "Cannot read the controller's Lease");
                 }
             }
+            term = observed.as_ref().map_or(term, ObservedLease::term);
             let controller = match &observed {
+                _ if is_forbidden => ControllerState::Unknown,
                 Some(observed) if observed.is_live(now) => ControllerState::Live,
-                None if is_forbidden || *tell.borrow() == ControllerState::Unknown => {
-                    ControllerState::Unknown
-                }
-                _ if is_answered => ControllerState::Away,
+                None if *tell.borrow() == ControllerState::Unknown => ControllerState::Unknown,
+                _ if is_answered => ControllerState::Away(term),
                 _ => ControllerState::Unreachable,
             };
             let is_live = controller == ControllerState::Live;
@@ -102,8 +104,8 @@ async fn follow_lease(
             has_warned = lacks_one;
         }
         // A takeover must be seen before the first pod is released.
-        let is_away = *tell.borrow() == ControllerState::Away;
-        tokio::time::sleep(if is_away { lease::PERIOD / 2 } else { lease::PERIOD }).await;
+        let is_away = matches!(*tell.borrow(), ControllerState::Away(_));
+        tokio::time::sleep(if is_away { term.period() / 2 } else { term.period() }).await;
     }
 }
 
@@ -114,11 +116,11 @@ async fn stand_in(
     mut reported: watch::Receiver<ControllerState>,
 ) {
     let errors = webhook.registry().api_errors("rescue");
-    let sweep_for_ever = async || {
-        tokio::time::sleep(lease::TAKEOVER).await;
+    let sweep_for_ever = async |term: Term| {
+        tokio::time::sleep(term.takeover()).await;
         loop {
             let is_done =
-                sweep_gradually(client, namespace, webhook).await.unwrap_or_else(|error| {
+                sweep_gradually(client, namespace, webhook, term).await.unwrap_or_else(|error| {
                     errors.inc();
                     tracing::warn!(error = format!("{error:#}"), "Cannot release the waiting pods");
                     false
@@ -126,10 +128,17 @@ async fn stand_in(
             tokio::time::sleep(if is_done { ROUTINE_PAUSE } else { URGENT_PAUSE }).await;
         }
     };
-    while reported.wait_for(|controller| *controller == ControllerState::Away).await.is_ok() {
+    loop {
+        let controller = *reported.borrow_and_update();
+        let act = async {
+            match controller {
+                ControllerState::Away(term) => sweep_for_ever(term).await,
+                _ => std::future::pending().await,
+            }
+        };
         tokio::select! {
-            () = sweep_for_ever() => {}
-            _ = reported.changed() => {}
+            () = act => {}
+            changed = reported.changed() => if changed.is_err() { return },
         }
     }
 }
@@ -140,6 +149,7 @@ async fn sweep_gradually(
     client: &Client,
     namespace: &str,
     webhook: &dyn Webhook,
+    term: Term,
 ) -> anyhow::Result<bool> {
     let mut pods = gated::list(client).await?;
     pods.sort_by_key(|pod| pod.gated().map(|unbound| unbound.created));
@@ -148,7 +158,7 @@ async fn sweep_gradually(
     let batches = pods.chunks(pods.len().div_ceil(BATCHES).max(1)).zip(0..);
     let mut batches: FuturesUnordered<_> = batches
         .map(|(batch, number)| async move {
-            tokio::time::sleep(BATCH_PERIOD * number).await;
+            tokio::time::sleep(term.period() / 2 * number).await;
             sweep::release(client, batch, ReleaseReason::NoController).await
         })
         .collect();

@@ -1,4 +1,4 @@
-//! What the reconciler, the election and the probes tell each other.
+//! What goes wrong in pacing. The election writes it on the Lease, so that the webhook stops gating.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -6,13 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::Notify;
 
-use super::metrics::Metrics;
 use super::refusals::Refusal;
-use crate::pacing::{NamespaceVerdict, NodeUse, timestamp};
-use crate::runtime::admin::Probed;
+use crate::pacing::{NamespaceVerdict, timestamp};
+use crate::runtime::lease::Term;
 
-/// Failures that go on for this long pause pacing. Those further apart are separate accidents.
-const TROUBLE_AFTER: Duration = Duration::from_secs(15);
 /// For how long no pod is gated in a namespace, unless a gate is removed there. Once its stuck pods
 /// are deleted, only another stuck pod could show that it still refuses.
 const REFUSAL_LASTS: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -22,7 +19,6 @@ const FAILURE_LASTS: Duration = Duration::from_secs(300);
 pub type RefusalEdits = BTreeMap<String, Option<Refusal>>;
 
 pub struct Health {
-    pub metrics: Metrics,
     /// Tells the election that the Lease should be written now.
     pub urgent_edit: Notify,
     status: Mutex<Status>,
@@ -30,15 +26,13 @@ pub struct Health {
 
 #[derive(Default)]
 struct Status {
-    is_synced: bool,
-    leads_until: Option<Instant>,
+    /// Failures that go on for this long pause pacing. Those further apart are separate accidents.
+    term: Term,
     failures: Option<Streak>,
     planned: Option<Instant>,
     /// As the Lease has them.
     refusing: BTreeSet<String>,
     edits: RefusalEdits,
-    node_hours: NodeUse,
-    next_sleep: Option<SystemTime>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +44,7 @@ struct Streak {
 
 impl Status {
     fn streak(&self, now: Instant) -> Option<Streak> {
-        self.failures.filter(|streak| now.duration_since(streak.last) < TROUBLE_AFTER)
+        self.failures.filter(|streak| now.duration_since(streak.last) < self.term.0)
     }
 
     fn fail(&mut self, what: &'static str, now: Instant) {
@@ -59,37 +53,28 @@ impl Status {
     }
 
     fn trouble(&self, now: Instant) -> Option<&'static str> {
-        if self.planned.is_some_and(|planned| now.duration_since(planned) >= TROUBLE_AFTER) {
+        if self.planned.is_some_and(|planned| now.duration_since(planned) >= self.term.0) {
             return Some("planning has stopped");
         }
         let streak = self.streak(now)?;
-        (streak.last.duration_since(streak.first) >= TROUBLE_AFTER).then_some(streak.what)
+        (streak.last.duration_since(streak.first) >= self.term.0).then_some(streak.what)
     }
 }
 
 impl Health {
-    pub fn new(metrics: Metrics) -> Self {
-        Self { metrics, urgent_edit: Notify::new(), status: Mutex::default() }
+    pub fn new(term: Term) -> Self {
+        Self { urgent_edit: Notify::new(), status: Status { term, ..Status::default() }.into() }
     }
 
     fn status(&self) -> MutexGuard<'_, Status> {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn set_synced(&self) {
-        self.status().is_synced = true;
-    }
-
-    pub fn is_synced(&self) -> bool {
-        self.status().is_synced
-    }
-
-    pub fn lead_until(&self, end: Option<Instant>) {
-        self.status().leads_until = end;
-    }
-
-    pub fn leads(&self) -> bool {
-        self.status().leads_until.is_some_and(|end| Instant::now() < end)
+    /// For a replica that does not lead. It may have been cut off from the API server, which is no
+    /// reason to pause once that is back.
+    pub fn forget_failures(&self) {
+        let mut status = self.status();
+        (status.failures, status.planned) = (None, None);
     }
 
     pub fn note_failure(&self, what: &'static str) {
@@ -131,22 +116,6 @@ impl Health {
         status.edits.insert(namespace, until.map(|until| Refusal { until, answer }));
     }
 
-    pub(super) fn set_node_hours(&self, hours: NodeUse) {
-        self.status().node_hours = hours;
-    }
-
-    pub fn node_hours(&self) -> NodeUse {
-        self.status().node_hours
-    }
-
-    pub fn set_next_sleep(&self, time: Option<SystemTime>) {
-        self.status().next_sleep = time;
-    }
-
-    pub(super) fn next_sleep(&self) -> Option<SystemTime> {
-        self.status().next_sleep
-    }
-
     pub fn edits(&self) -> RefusalEdits {
         self.status().edits.clone()
     }
@@ -161,19 +130,6 @@ impl Health {
     /// Why no more pods should be gated.
     pub fn trouble(&self) -> Option<&'static str> {
         self.status().trouble(Instant::now())
-    }
-}
-
-impl Probed for Health {
-    /// A replica that stands by is ready, or a rolling update would never end.
-    fn why_unready(&self) -> Option<&'static str> {
-        (!self.is_synced()).then_some("the cluster has not been read yet")
-    }
-
-    fn scrape(&self) -> prometheus::Result<String> {
-        self.metrics.leader.set(self.leads().into());
-        self.metrics.paused.set((self.leads() && self.trouble().is_some()).into());
-        self.metrics.registry.encode()
     }
 }
 

@@ -1,41 +1,45 @@
-//! Adds up the hours of the job nodes: in metrics, and on the Lease for `doctor`.
+//! Adds up the hours of the job nodes and the work that spot reclaims cost: in metrics, and on the Lease
+//! for `doctor`.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
+use tokio::sync::watch;
 
-use super::health::Health;
+use super::metrics::Metrics;
+use super::shared::SharedState;
 use crate::k8s::names;
-use crate::pacing::State;
 use crate::pacing::node_hours::{JobNodes, NodeUse};
+use crate::runtime::leadership::Leadership;
+use crate::runtime::lease::Term;
 
-const PERIOD: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
 pub struct Meter {
-    nodes: JobNodes,
+    pub state: Arc<SharedState>,
+    pub metrics: Arc<Metrics>,
     /// Since this replica began to lead.
-    hours: NodeUse,
-    last_reading: Option<Instant>,
+    pub hours: watch::Sender<NodeUse>,
 }
 
 impl Meter {
-    /// A replica that stands by reads too, so that it knows the job nodes once it leads.
-    pub fn read_if_due(&mut self, state: &State, health: &Health) {
-        let passed = self.last_reading.get_or_insert_with(Instant::now).elapsed();
-        if passed < PERIOD {
-            return;
+    /// Never ends. A replica that stands by reads too, so that it knows the job nodes once it leads.
+    pub async fn run(self, leadership: Leadership, term: Term) {
+        let mut nodes = JobNodes::default();
+        loop {
+            let last_reading = Instant::now();
+            tokio::time::sleep(term.period()).await;
+            let (mut state, passed) = (self.state.lock(), last_reading.elapsed());
+            let (current, lost) = (nodes.measure(&state), state.take_lost_work(SystemTime::now()));
+            if leadership.is_held() {
+                self.metrics.note_node_use(&current, passed);
+                self.metrics.note_lost_work(lost);
+                let hours = passed.as_secs_f64() / 3600.0;
+                self.hours.send_modify(|it| *it = it.followed_by(current, hours));
+            } else {
+                self.hours.send_replace(NodeUse::default());
+            }
         }
-        let current = self.nodes.measure(state);
-        self.last_reading = Some(Instant::now());
-        self.hours = if health.leads() {
-            health.metrics.note_node_use(&current, passed);
-            self.hours.followed_by(current, passed.as_secs_f64() / 3600.0)
-        } else {
-            NodeUse::default()
-        };
-        health.set_node_hours(self.hours);
     }
 }
 

@@ -19,8 +19,8 @@ const PEAK_LASTS: Duration = Duration::from_secs(60);
 
 pub struct Metrics {
     pub registry: Registry,
-    pub(super) leader: IntGauge,
-    pub(super) paused: IntGauge,
+    pub leader: IntGauge,
+    pub paused: IntGauge,
     pub(super) slowed: IntGauge,
     pub(super) plan_duration: Histogram,
 
@@ -172,7 +172,7 @@ impl Metrics {
         self.wait.observe(waited.as_secs_f64());
     }
 
-    pub(super) fn note_nomination(&self, outcome: NominationOutcome) {
+    pub fn note_nomination(&self, outcome: NominationOutcome) {
         self.nominations.with_label_values(&[outcome.into_str()]).inc();
     }
 }

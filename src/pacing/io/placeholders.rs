@@ -11,9 +11,9 @@ use prometheus::IntCounter;
 use tokio::task::JoinSet;
 
 use super::gated::{self, PodWriter, Pods};
-use super::health::Health;
 use crate::pacing::{Placeholder, State};
 use crate::runtime::api::{RETRY_PAUSE, call, post_params};
+use crate::runtime::registry::Registry;
 
 /// For the watch to show what a pass has written.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -32,10 +32,14 @@ struct PlaceholderWriter {
 }
 
 impl Placeholders {
-    pub fn new(client: &Client, namespace: String, image: String, health: &Health) -> Self {
-        let errors = health.metrics.registry.api_errors("placeholders");
+    pub fn new(client: &Client, namespace: String, image: String, registry: &Registry) -> Self {
+        let errors = registry.api_errors("placeholders");
         let place = PlaceholderWriter { client: client.clone(), namespace, image, errors };
         Self { place: place.into(), pass: JoinSet::new() }
+    }
+
+    pub fn abandon(&mut self) {
+        self.pass = JoinSet::new();
     }
 
     /// Does nothing while an earlier pass is under way. The next plan is never far off.

@@ -9,9 +9,10 @@ use prometheus::IntCounter;
 use tokio::task::JoinSet;
 
 use super::gated::PodWriter;
-use super::health::Health;
+use super::metrics::Metrics;
 use crate::pacing::{PodWrite, ReleaseReason, State, Step, WriteFailure};
 use crate::runtime::api::CallError;
+use crate::runtime::leadership::Leadership;
 
 const WRITES_AT_ONCE: usize = 32;
 /// Marks begin only below this, so that a backlog of them leaves room for releases.
@@ -19,7 +20,8 @@ const WRITES_AT_ONCE_FOR_A_MARK: usize = 8;
 
 pub struct Writer {
     client: Client,
-    health: Arc<Health>,
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
     errors: IntCounter,
     /// What was not begun is dropped for the next plan, which knows more.
     pub queue: VecDeque<Step>,
@@ -34,9 +36,13 @@ pub struct Written {
 }
 
 impl Writer {
-    pub fn new(client: &Client, health: Arc<Health>) -> Self {
-        let errors = health.metrics.registry.api_errors("pacing");
-        Self { client: client.clone(), health, errors, queue: [].into(), under_way: JoinSet::new() }
+    pub fn new(client: &Client, leadership: Leadership, metrics: Arc<Metrics>) -> Self {
+        let (client, errors) = (client.clone(), metrics.registry.api_errors("pacing"));
+        Self { client, leadership, metrics, errors, queue: [].into(), under_way: JoinSet::new() }
+    }
+
+    pub fn abandon(&mut self) {
+        (self.queue, self.under_way) = Default::default();
     }
 
     pub fn begin_more(&mut self, state: &mut State) {
@@ -47,7 +53,8 @@ impl Writer {
             | PodWrite::DryRun => under_way < WRITES_AT_ONCE,
             PodWrite::Mark(_) | PodWrite::Explain(_) => under_way < WRITES_AT_ONCE_FOR_A_MARK,
         };
-        while self.health.leads()
+        // The plan may have outlasted the lead.
+        while self.leadership.is_held()
             && let Some(step) = self.queue.pop_front_if(|step| has_room(step, self.under_way.len()))
         {
             let now = SystemTime::now();
@@ -59,7 +66,7 @@ impl Writer {
                     .then(|| unbound.placement_off_spot())
                     .flatten(),
                 refusal: refusal.map(str::to_owned),
-                health: Arc::clone(&self.health),
+                metrics: Arc::clone(&self.metrics),
                 errors: self.errors.clone(),
             };
             self.under_way.spawn(write.make(step));
@@ -80,7 +87,7 @@ struct Write {
     /// The pod's new node rules.
     placement: Option<serde_json::Value>,
     refusal: Option<String>,
-    health: Arc<Health>,
+    metrics: Arc<Metrics>,
     errors: IntCounter,
 }
 
@@ -122,7 +129,7 @@ impl Write {
             }
         }
         self.target.ungate(why).await?;
-        self.health.metrics.note_release(why, self.waited);
+        self.metrics.note_release(why, self.waited);
         let (PodWriter { namespace, name, .. }, waited) = (&self.target, self.waited);
         tracing::debug!(namespace, pod = name, node, reason = why.into_str(), ?waited, "Released");
         Ok(())

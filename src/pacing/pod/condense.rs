@@ -56,6 +56,9 @@ impl Pod {
             release: pod.annotation(names::RELEASED).and_then(|why| why.parse().ok()),
             expected_use: expected_use(pod, &requests).map(Box::new),
             requests,
+            resized_at: (pod.annotation(names::ORIGINAL_REQUESTS))
+                .filter(|_| pod.node().is_none())
+                .map(|_| created(pod)),
             priority: pod.spec.priority,
             is_daemon: pod.is_daemon(),
             is_replica: labels.get("app.kubernetes.io/name") == Some("jobpack")

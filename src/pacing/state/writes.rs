@@ -101,6 +101,16 @@ impl State {
         Some(verdict)
     }
 
+    /// For when the lead has ended. Any write that was under way may or may not have been made.
+    pub fn abandon_writes(&mut self, now: SystemTime) {
+        self.namespaces = Default::default();
+        let under_way = |it: &&mut TrackedPod| it.write.is_some() && it.write_ends.is_none();
+        for tracked in self.pods.values_mut().filter(under_way) {
+            tracked.write = Some(WriteState::Failed(WriteFailure::Unanswered));
+            tracked.write_ends = Some(now + REST);
+        }
+    }
+
     fn succeed(
         &mut self,
         step: &Step,

@@ -17,6 +17,7 @@ const MAX_BYTES: usize = 1 << 20;
 /// Up to here, `kubectl get` can show the table.
 const MAX_PLAIN_BYTES: usize = MAX_BYTES / 10 * 9;
 
+#[derive(Clone)]
 pub struct Entry {
     api: Api<ConfigMap>,
     namespace: String,

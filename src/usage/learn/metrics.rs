@@ -1,10 +1,28 @@
 //! The objects of `metrics.k8s.io`.
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
+
+/// Without the items that cannot be read. metrics-server lists a pod with no time and no containers when
+/// its counters have gone backwards.
+pub struct MetricsList<T>(pub Vec<T>);
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for MetricsList<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            #[serde(borrow)]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        let items = List::deserialize(deserializer)?.items.into_iter().flatten();
+        Ok(Self(items.filter_map(|item| serde_json::from_str(item.get()).ok()).collect()))
+    }
+}
 
 #[derive(Deserialize)]
 pub struct PodMetrics {

@@ -31,6 +31,8 @@ pub(super) struct Container {
     pub requests: [f64; 2],
     pub limit_cores: Option<f64>,
     pub has_restarted: bool,
+    /// While it runs.
+    pub started: Option<Timestamp>,
     /// From its last start to its end.
     pub seconds: Option<f64>,
 }
@@ -59,6 +61,8 @@ impl JobPod {
                 limit_cores: Some(resources.limits.get(Resource::Cpu).units())
                     .filter(|it| *it > 0.0),
                 has_restarted: status.is_some_and(|it| it.restart_count > 0),
+                started: status
+                    .and_then(|it| time(&it.state.as_ref()?.running.as_ref()?.started_at)),
                 seconds: status
                     .and_then(life)
                     .map(|[start, end]| end.duration_since(start).as_secs_f64()),
@@ -72,16 +76,21 @@ impl JobPod {
             workload: workload.into(),
             containers: containers.collect(),
             ended: pod.has_ended().then(|| last_end.unwrap_or_default()),
-            has_succeeded: pod.status.phase == "Succeeded" && !metadata.is_deleted(),
+            // A job that exits with 0 when it is told to stop has been cut short all the same.
+            has_succeeded: pod.status.phase == "Succeeded"
+                && !metadata.is_deleted()
+                && pod.status.reason.is_empty()
+                && pod.condition("DisruptionTarget").is_none_or(|it| it.status != "True"),
         })
     }
 }
 
 fn life(status: &ContainerStatus) -> Option<[Timestamp; 2]> {
     let end = status.state.as_ref()?.terminated.as_ref()?;
-    // The kubelet writes 1970 for a container that never started.
-    let time = |it: &Option<Time>| {
-        Timestamp::from_second(Some(it.as_ref()?.0.as_second()).filter(|it| *it > 0)?).ok()
-    };
     Some([time(&end.started_at)?, time(&end.finished_at)?])
+}
+
+/// The kubelet writes 1970 for a container that never started.
+fn time(time: &Option<Time>) -> Option<Timestamp> {
+    Timestamp::from_second(Some(time.as_ref()?.0.as_second()).filter(|it| *it > 0)?).ok()
 }

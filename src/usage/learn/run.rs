@@ -13,6 +13,8 @@ use crate::usage::measure::Sampled;
 const NEAR: f64 = 0.9;
 /// A run is held back if it was so for more than this share of the time.
 const HELD_BACK: f64 = 0.1;
+/// A run of which more than this was not sampled, as across a change of leader, may have had its peak then.
+const MOST_UNSEEN_SECONDS: f64 = 180.0;
 
 pub struct Run {
     pub pod: JobPod,
@@ -31,6 +33,7 @@ struct Totals {
 }
 
 /// One container's part of a run that has ended.
+#[derive(Clone)]
 pub struct ContainerRun {
     pub sampled: Option<Sampled>,
     /// It took all the CPU that a full node would give it.
@@ -63,13 +66,21 @@ impl Run {
                 continue;
             };
             let [cores, bytes] = Resource::ALL.map(|resource| sample.usage.get(resource).units());
+            // prometheus-adapter reports the same long window, however young the container is.
+            let age = container.started.map(|it| metrics.timestamp.duration_since(it));
+            let seconds = age.map_or(seconds, |age| age.as_secs_f64().clamp(0.0, seconds));
+            let is_young = age.is_some_and(|age| age.as_secs_f64() < window.as_secs_f64());
             // The kubelet reports zeros as a container exits.
             if bytes == 0.0 {
                 continue;
             }
+            totals.peak_bytes = totals.peak_bytes.max(bytes);
+            // prometheus-adapter reports no CPU until it has two scrapes.
+            if cores == 0.0 && totals.seconds == 0.0 && is_young {
+                continue;
+            }
             totals.seconds += seconds;
             totals.cpu_seconds += cores * seconds;
-            totals.peak_bytes = totals.peak_bytes.max(bytes);
             if is_node_full {
                 totals.seconds_on_a_full_node += seconds;
             }
@@ -97,7 +108,8 @@ impl Totals {
     fn judge(&self, container: &Container, has_succeeded: bool) -> ContainerRun {
         let [was_crowded, was_throttled] = [self.seconds_on_a_full_node, self.seconds_at_its_limit]
             .map(|seconds| seconds > HELD_BACK * self.seconds);
-        let is_mostly_seen = container.seconds.is_none_or(|all| 2.0 * self.seconds >= all);
+        let unseen = container.seconds.map_or(0.0, |all| all - self.seconds);
+        let is_mostly_seen = unseen <= self.seconds.min(MOST_UNSEEN_SECONDS);
         let ran_freely =
             has_succeeded && !container.has_restarted && !was_crowded && !was_throttled;
         let [requested_cores, _] = container.requests;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::EndedRun;
 use super::run::ContainerRun;
 use crate::k8s::duration;
 use crate::k8s::quantity::{Quantity, Resource};
@@ -27,7 +28,7 @@ const ROW_BYTES: usize = 48;
 
 /// Those of one container since the table was last written.
 #[derive(Debug, Default)]
-pub struct EndedRuns {
+struct EndedRuns {
     count: usize,
     all: RunStatistics,
     starved: RunStatistics,
@@ -37,7 +38,7 @@ pub struct EndedRuns {
 }
 
 impl EndedRuns {
-    pub(super) fn add(&mut self, run: ContainerRun) {
+    fn add(&mut self, run: ContainerRun) {
         self.count += 1;
         self.has_free_run |= run.ran_freely;
         self.requests = [0, 1].map(|index| self.requests[index].max(run.requests[index]));
@@ -48,10 +49,6 @@ impl EndedRuns {
                 self.starved.add_sampled(sampled);
             }
         }
-    }
-
-    pub fn count(&self) -> usize {
-        self.count
     }
 
     fn teach(&self, record: &mut Record) {
@@ -119,8 +116,10 @@ impl Record {
 }
 
 impl Document {
-    pub fn learn(&mut self, ended: &BTreeMap<Key, EndedRuns>, now: Timestamp) {
-        for (key, runs) in ended {
+    pub fn learn(&mut self, ended: &[EndedRun], now: Timestamp) {
+        let mut by_key = BTreeMap::<_, EndedRuns>::new();
+        ended.iter().for_each(|it| by_key.entry(&it.key).or_default().add(it.run.clone()));
+        for (key, runs) in by_key {
             let record = self.records.entry(key.clone()).or_default();
             runs.teach(record);
             record.updated = Updated::At(day_of(now.as_second() as f64));

@@ -25,6 +25,7 @@ struct Trial {
     limit: &'static str,
     /// With none, the pod is deleted while it runs.
     phase: Option<&'static str>,
+    reason: &'static str,
 }
 
 const USUAL: Trial = Trial {
@@ -36,6 +37,7 @@ const USUAL: Trial = Trial {
     memory_request: "0",
     limit: "0",
     phase: Some("Succeeded"),
+    reason: "",
 };
 
 impl Trial {
@@ -45,12 +47,13 @@ impl Trial {
         let requests = json!({"cpu": self.request, "memory": self.memory_request});
         let resources = json!({"requests": requests, "limits": {"cpu": self.limit}});
         let end = json!({"exitCode": 0, "startedAt": time(0), "finishedAt": time(self.seconds)});
-        let state = if phase == "Running" { json!({}) } else { json!({"terminated": end}) };
+        let running = json!({"running": {"startedAt": time(0)}});
+        let state = if phase == "Running" { running } else { json!({"terminated": end}) };
         let status = json!({"name": "app", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
         let pod = json!({
             "metadata": {"name": "a", "namespace": "team", "ownerReferences": [owner]},
             "spec": {"nodeName": "node", "containers": [{"name": "app", "resources": resources}]},
-            "status": {"phase": phase, "containerStatuses": [status]},
+            "status": {"phase": phase, "reason": self.reason, "containerStatuses": [status]},
         });
         JobPod::of(&from_json(&pod.to_string()).unwrap())
     }
@@ -68,8 +71,8 @@ impl Trial {
     }
 
     fn run(self, table: &mut Document) {
-        let (mut learner, uid) = (Learner::new(None), Uid::from("1"));
-        learner.set_pod(&uid, self.pod("Running"));
+        let (mut learner, uid) = (Learner::default(), Uid::from("1"));
+        learner.set_pod(&uid, self.pod("Running"), time(0));
         let usage =
             json!({"cpu": format!("{}n", self.millicores * 1_000_000), "memory": "102400Ki"});
         for second in (15..=self.sampled_seconds).step_by(15) {
@@ -77,8 +80,13 @@ impl Trial {
             (0..2).for_each(|_| self.sample(&mut learner, second, &usage));
         }
         self.sample(&mut learner, self.seconds + 15, &json!({"cpu": "0", "memory": "0"}));
-        (0..2).for_each(|_| learner.set_pod(&uid, self.phase.and_then(|phase| self.pod(phase))));
-        table.learn(&learner.ended, time(self.seconds));
+        (0..2).for_each(|_| self.end(&mut learner));
+        table.learn(&Vec::from(learner.ended), time(self.seconds));
+    }
+
+    fn end(self, learner: &mut Learner) {
+        let pod = self.phase.and_then(|phase| self.pod(phase));
+        learner.set_pod(&"1".into(), pod, time(self.seconds));
     }
 }
 
@@ -112,6 +120,8 @@ fn a_run_that_may_need_more_than_it_showed_never_lowers_a_row() {
         ("deleted", Trial { phase: None, ..low }),
         ("short", Trial { seconds: 40, sampled_seconds: 30, ..low }),
         ("seen in part", Trial { seconds: 600, ..low }),
+        ("seen but for ten minutes", Trial { seconds: 7200, sampled_seconds: 6600, ..low }),
+        ("cut short by a shutdown", Trial { reason: "Terminated", ..low }),
     ] {
         assert!(after(&[USUAL, trial, trial]).starts_with("460m 115Mi"), "{name}");
         let higher = Trial { millicores: 1000, request: "2", ..trial };
@@ -152,13 +162,41 @@ fn without_metrics_a_run_that_succeeds_still_gives_its_run_time() {
 }
 
 #[test]
-fn a_new_leader_counts_only_the_pods_that_ended_since_the_last_write() {
-    let counted = |written| {
-        let mut learner = Learner::new(Some(time(written)));
-        learner.set_pod(&"1".into(), USUAL.pod("Succeeded"));
-        learner.ended.len()
-    };
-    assert_eq!([119, 120].map(counted), [1, 0]);
+fn a_job_that_a_shutdown_cut_short_gives_no_run_time() {
+    assert_eq!(after(&[Trial { reason: "Terminated", ..USUAL }]), "460m 115Mi 1");
+}
+
+#[test]
+fn an_ended_run_says_when_it_ended_and_is_kept_for_a_while() {
+    let mut learner = Learner::default();
+    for (uid, seen) in [("a", 200), ("b", 1000), ("c", 1200)] {
+        learner.set_pod(&uid.into(), USUAL.pod("Succeeded"), time(seen));
+    }
+    let times = Vec::from_iter(learner.ended().map(|run| [run.ended, run.seen]));
+    assert_eq!(times, [[time(120), time(1000)], [time(120), time(1200)]]);
+}
+
+/// The average of samples that come 15 s apart from the container's start, each with a window of 5m.
+fn millicores_from_an_adapter(samples: &[&str]) -> f64 {
+    let mut learner = Learner::default();
+    learner.set_pod(&"1".into(), USUAL.pod("Running"), time(0));
+    for (cpu, second) in samples.iter().zip((15..).step_by(15)) {
+        let odd = json!({"metadata": {"name": "odd"}, "timestamp": null, "containers": null});
+        let list = json!({"items": [odd, {
+            "metadata": {"namespace": "team", "name": "a"}, "timestamp": time(second), "window": "5m0s",
+            "containers": [{"name": "app", "usage": {"cpu": cpu, "memory": "1Gi"}}],
+        }]});
+        let MetricsList(pods) = from_json(&list.to_string()).unwrap();
+        learner.sample(&pods, &[], |_| None);
+    }
+    USUAL.end(&mut learner);
+    (learner.ended[0].run.sampled.unwrap().cores * 1000.0).round()
+}
+
+#[test]
+fn an_adapters_window_and_first_zeros_are_not_taken_for_use_and_an_odd_item_costs_only_itself() {
+    assert_eq!(millicores_from_an_adapter(&[&["100m"][..], &["1"; 8]].concat()), 900.0);
+    assert_eq!(millicores_from_an_adapter(&["0", "0", "1", "1", "0", "1"]), 750.0);
 }
 
 /// Each row is a namespace, a workload, its runs and the days since the last.
@@ -176,7 +214,7 @@ fn a_name_that_never_recurs_expires_first() {
     let rows = [("once", 1, 36), ("lately", 1, 30), ("often", 9, 80), ("gone", 9, 91)];
     let mut table =
         table(rows.into_iter().map(|(name, runs, days)| ("a", name.into(), runs, days)));
-    table.learn(&BTreeMap::new(), time(0));
+    table.learn(&[], time(0));
     assert_eq!(Vec::from_iter(table.records.keys().map(|key| &key.workload)), ["lately", "often"]);
 }
 
@@ -261,6 +299,7 @@ fn whatever_the_table_held_and_whatever_ran_the_controller_can_read_what_it_writ
                 memory_request: rng.choice(["0", "1Gi"]).unwrap(),
                 limit: rng.choice(["0", "100m"]).unwrap(),
                 phase: rng.choice([None, Some("Failed"), Some("Succeeded")]).unwrap(),
+                reason: "",
             };
             trial.run(&mut table);
             stored = table.to_csv().unwrap();

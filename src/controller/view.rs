@@ -1,0 +1,140 @@
+//! The controller's one view of the cluster: one watch of each kind, which feeds every feature.
+//!
+//! A replica that stands by watches too, so that it can lead at once. For the same reason the view
+//! outlasts a term: a leader that was cut off for a while still has the samples of its running pods.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1 as batch;
+use k8s_openapi::api::core::v1 as core;
+use kube::Client;
+use tokio::sync::watch::Sender;
+
+use super::missed_pods::MissedPods;
+use crate::k8s::node::Node;
+use crate::k8s::object::{Uid, from_json};
+use crate::k8s::summary::PodSummary;
+use crate::pacing::io::health::Health;
+use crate::pacing::io::metrics::Metrics;
+use crate::pacing::io::shared::SharedState;
+use crate::pacing::{CronJob, Job, Pod, State};
+use crate::runtime::watch::{self, Change, Kind, Reader};
+use crate::usage::learn::{JobPod, Learner};
+
+/// Pods, nodes and Jobs.
+const NEEDED_KINDS: usize = 3;
+
+pub struct ClusterView {
+    pub state: Arc<SharedState>,
+    learner: Mutex<Learner>,
+    missed_pods: Option<Arc<MissedPods>>,
+    /// Whether all that exists has been read once.
+    pub is_synced: Sender<bool>,
+}
+
+/// `None` is an object that is gone.
+enum Object {
+    /// With its JSON.
+    Pod(Option<Box<(PodSummary, Box<str>)>>),
+    Node(Option<Box<Node>>),
+    Job(Option<Job>),
+    CronJob(Option<CronJob>),
+}
+
+enum WatchEvent {
+    Set(Uid, Object),
+    Synced(&'static str),
+    Failed,
+}
+
+impl ClusterView {
+    pub fn new(state: State, missed_pods: Option<Arc<MissedPods>>) -> Self {
+        Self {
+            state: SharedState::new(state).into(),
+            learner: Mutex::default(),
+            missed_pods,
+            is_synced: Sender::new(false),
+        }
+    }
+
+    /// Never hold it across an `await`.
+    pub fn learner(&self) -> MutexGuard<'_, Learner> {
+        self.learner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Never ends.
+    pub async fn follow(&self, client: &Client, health: &Health, metrics: &Metrics) {
+        let read_pod: Reader<_> = |json| Ok(Some(Box::new((from_json(json)?, json.into()))));
+        let needed: [_; NEEDED_KINDS] = [
+            events::<core::Pod, _>(client, metrics, read_pod, Object::Pod),
+            events::<core::Node, _>(client, metrics, |it| from_json(it).map(Some), Object::Node),
+            events::<batch::Job, _>(client, metrics, Job::read, Object::Job),
+        ];
+        // Without these, a CronJob's pods only have no window. So nothing waits for them.
+        let cron_jobs =
+            events::<batch::CronJob, _>(client, metrics, CronJob::read, Object::CronJob)
+                .filter(|event| std::future::ready(matches!(event, WatchEvent::Set(..))));
+        let (mut all, mut synced) =
+            (stream::select(stream::select_all(needed), cron_jobs), HashSet::new());
+        while let Some(event) = all.next().await {
+            match event {
+                WatchEvent::Set(uid, object) => self.set(uid, object, metrics),
+                WatchEvent::Synced(kind) => {
+                    if synced.insert(kind) && synced.len() == NEEDED_KINDS {
+                        self.is_synced.send_replace(true);
+                        tracing::info!("Read the cluster");
+                    }
+                }
+                WatchEvent::Failed => health.note_failure("the cluster cannot be watched"),
+            }
+            // A flood of changes must not keep the planner from its turn on this thread.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn set(&self, uid: Uid, object: Object, metrics: &Metrics) {
+        let mut is_gated = false;
+        match object {
+            Object::Pod(read) => {
+                let summary = read.as_ref().map(|read| &read.0);
+                self.learner().set_pod(&uid, summary.and_then(JobPod::of), Timestamp::now());
+                if let Some(missed_pods) = &self.missed_pods {
+                    missed_pods.set(&uid, read.as_deref().map(|(pod, json)| (pod, &**json)));
+                }
+                // One that has failed may have lost a spot node, so the planner is shown that too.
+                let pod = summary.filter(|it| it.status.phase != "Succeeded").map(Pod::of);
+                is_gated = pod.as_ref().is_some_and(|pod| pod.gated().is_some());
+                if let Some(outcome) = self.state.lock().set_pod(uid, pod, SystemTime::now()) {
+                    metrics.note_nomination(outcome);
+                }
+            }
+            Object::Node(node) => self.state.lock().set_node(uid, node.map(|it| *it)),
+            Object::Job(job) => self.state.lock().set_job(uid, job),
+            Object::CronJob(cron_job) => self.state.lock().set_cron_job(uid, cron_job),
+        }
+        self.state.announce_change(is_gated);
+    }
+}
+
+fn events<K: Kind, T: Send + 'static>(
+    client: &Client,
+    metrics: &Metrics,
+    reader: Reader<T>,
+    wrap: fn(Option<T>) -> Object,
+) -> BoxStream<'static, WatchEvent> {
+    let errors = metrics.registry.api_errors(K::URL_PATH_SEGMENT);
+    let events = watch::follow::<K, T>(client, reader).map(move |change| match change {
+        Change::Set(uid, object) => WatchEvent::Set(uid, wrap(object)),
+        Change::Synced => WatchEvent::Synced(K::KIND),
+        Change::Failed => {
+            errors.inc();
+            WatchEvent::Failed
+        }
+    });
+    events.boxed()
+}
