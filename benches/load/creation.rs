@@ -51,7 +51,7 @@ fn is_right(contender: &str, sent: &Value, created: &Value) -> bool {
 
 pub fn run(peers: &[Endpoint], targets: &mut Targets) -> Result<()> {
     let cluster = Cluster::start_with(
-        Turn::alone(),
+        Turn::heavy(),
         &[
             ("feature-gates", "MutatingAdmissionPolicy=true"),
             ("runtime-config", "admissionregistration.k8s.io/v1beta1=true"),

@@ -18,10 +18,10 @@ pub fn run() -> Result<()> {
     let cluster = paced.cluster();
     let milliseconds_a_pod = |case| {
         cluster.add_nodes("node", NODES, &json!({}));
-        let before = process::cpu_time(cluster.scheduler.id())?;
+        let before = process::cpu_time(cluster.control_plane().scheduler.id())?;
         create_burst(cluster, &teams(), PODS, &pod(case, 0, &json!({})));
         wait_until_started(&paced, case);
-        let spent = process::cpu_time(cluster.scheduler.id())? - before;
+        let spent = process::cpu_time(cluster.control_plane().scheduler.id())? - before;
         paced.clear(&teams());
         anyhow::Ok(spent.as_secs_f64() * 1000.0 / PODS as f64)
     };

@@ -7,7 +7,9 @@ pub mod burst;
 pub mod cluster;
 pub mod command;
 pub mod connection;
+mod control_plane;
 pub mod daemon;
+mod etcd;
 pub mod forward_proxy;
 pub mod history;
 pub mod installation;
@@ -37,6 +39,11 @@ use serde_json::{Value, json};
 
 /// Long enough for a loaded machine. Nothing is asserted about how long anything takes.
 const PATIENCE: Duration = Duration::from_secs(120);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// For a controller whose Lease a test waits for. A third of the default still outlasts a loaded machine's pauses.
+pub const SHORT_LEASE: &str = "--lease-duration=5s";
 
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -120,10 +127,17 @@ pub fn free_ports<const N: usize>() -> [u16; N] {
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
+        let began = Instant::now();
         if let Some(found) = probe() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        // A probe that is much work must not take the machine from what it waits for.
+        std::thread::sleep((began.elapsed() * 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
+}
+
+/// For a server that a test plays.
+pub fn one_thread_runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }

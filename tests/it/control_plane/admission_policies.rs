@@ -70,7 +70,7 @@ fn essence(pod: &Value) -> Value {
 #[test]
 fn an_import_makes_the_same_of_each_pod_as_its_original_but_for_what_it_prints() {
     let cluster = Cluster::start_with(
-        Turn::shared(),
+        Turn::light(),
         &[
             ("feature-gates", "MutatingAdmissionPolicy=true"),
             ("runtime-config", "admissionregistration.k8s.io/v1beta1=true"),

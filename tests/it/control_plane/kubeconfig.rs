@@ -26,6 +26,7 @@ struct Bench {
 impl Bench {
     fn start() -> Self {
         let cluster = Cluster::start();
+        fs::copy(&cluster.control_plane().ca_file, cluster.scratch.path().join("ca.crt")).unwrap();
         let port = cluster.api.url.rsplit(':').next().unwrap().parse().unwrap();
         Self { cluster, proxy: ForwardProxy::to(port), port, differences: Vec::new() }
     }

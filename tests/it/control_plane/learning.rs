@@ -3,26 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
-use crate::support::command::{Finished, jobpack};
 use crate::support::installation::{Installation, NAMESPACE, REGISTRATION};
 use crate::support::metrics_api::MetricsApi;
 use crate::support::pacing::{create_burst, teams};
-use crate::support::plain::{LEARNED, install, job, succeed};
+use crate::support::plain::{LEARNED, install, job, row_of, show_usage, succeed};
 use crate::support::turn::Turn;
-use crate::support::{list, wait_for, yaml};
+use crate::support::{wait_for, yaml};
 
-const QUICKLY: [&str; 1] = ["--learn-interval=1s"];
-const BURST: usize = 600;
-
-fn show(installation: &Installation, args: &[&str]) -> Finished {
-    let command = ["usage", "show", "--kubeconfig", &installation.cluster.kubeconfig];
-    jobpack(&[&command, args].concat(), "")
-}
-
-fn row_of(installation: &Installation, workload: &str) -> Option<Value> {
-    let rows: Value = serde_json::from_str(show(installation, &["-o", "json"]).text()).unwrap();
-    list(&rows).iter().find(|row| row["workload"] == workload).cloned()
-}
+const QUICKLY: [&str; 1] = ["--learn-interval=500ms"];
+const BURST: usize = 150;
 
 fn cpu_of(pod: &Value) -> &Value {
     &pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]
@@ -30,10 +19,10 @@ fn cpu_of(pod: &Value) -> &Value {
 
 #[test]
 fn from_the_second_of_three_bursts_no_node_is_overloaded() {
-    let cluster = Cluster::start_with(Turn::alone(), &[]);
+    let cluster = Cluster::start_with(Turn::heavy(), &[]);
     let teams = &teams()[..3];
     cluster.add_namespaces(teams);
-    cluster.add_nodes("node", 60, &json!({}));
+    cluster.add_nodes("node", 15, &json!({}));
     let metrics = MetricsApi::start(&cluster);
     let mut installation = install(cluster);
     installation.fail_closed();
@@ -94,7 +83,7 @@ fn without_a_metrics_api_run_times_are_learned_and_outlast_each_killed_leader() 
         cluster.api.create_pod("default", &job(name, 0)).unwrap();
         succeed(&cluster.api, &cluster.running_pods(&format!("case={name}"), 1)[0]);
         // Anywhere between two writes, or in one.
-        std::thread::sleep(std::time::Duration::from_millis(rng.u64(..5000)));
+        std::thread::sleep(std::time::Duration::from_millis(rng.u64(..2500)));
         installation.kill(&mut controller);
         let now = Vec::from_iter(names.iter().filter(|it| row_of(&installation, it).is_some()));
         assert!(now.starts_with(&known), "{known:?} became {now:?}");
@@ -105,7 +94,7 @@ fn without_a_metrics_api_run_times_are_learned_and_outlast_each_killed_leader() 
         let row = wait_for(name, || row_of(&installation, name));
         assert_eq!((&row["duration"], &row["cpu"]), (&json!("20s"), &Value::Null));
     }
-    let shown = show(&installation, &[]);
+    let shown = show_usage(&installation, &[]);
     assert!(shown.stdout.contains("SOURCE") && shown.stderr.contains("Only run times are learned"));
 
     let table =

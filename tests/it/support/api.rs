@@ -76,6 +76,9 @@ impl Api {
                 let lines = response.into_iter().flat_map(|body| BufReader::new(body).lines());
                 for event in lines.map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
                 {
+                    if state.strong_count() == 0 {
+                        return;
+                    }
                     let metadata = &event["object"]["metadata"];
                     version = metadata["resourceVersion"].as_str().unwrap_or_default().into();
                     note(&event, &state);

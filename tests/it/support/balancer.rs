@@ -14,7 +14,7 @@ pub struct Balancer {
 
 impl Balancer {
     pub fn start() -> Self {
-        let runtime = Runtime::new().unwrap();
+        let runtime = super::one_thread_runtime();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, backends) = (listener.local_addr().unwrap().port(), Arc::default());
         runtime.spawn(forward(listener, Arc::clone(&backends)));

@@ -16,9 +16,15 @@ const ETCD_VERSION: &str = "3.6.5";
 const PROGRAMS: [&str; 5] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
+/// Go's garbage collector takes a good part of these programs' time.
+pub const RARE_GC: (&str, &str) = ("GOGC", "400");
+
 pub fn program(name: &str) -> Command {
     static FOLDER: LazyLock<Result<PathBuf, String>> = LazyLock::new(find);
-    Command::new(FOLDER.as_ref().unwrap_or_else(|why| panic!("{why}")).join(name))
+    let mut command =
+        Command::new(FOLDER.as_ref().unwrap_or_else(|why| panic!("{why}")).join(name));
+    command.env(RARE_GC.0, RARE_GC.1);
+    command
 }
 
 fn find() -> Result<PathBuf, String> {

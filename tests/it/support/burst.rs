@@ -27,7 +27,7 @@ pub fn start() -> Paced {
         json_patch::merge(&mut common, spec);
         *spec = common;
     }
-    let cluster = Cluster::start_with(Turn::alone(), &[]);
+    let cluster = Cluster::start_with(Turn::heavy(), &[]);
     cluster.add_namespaces(&teams());
     Paced::on(cluster, &policies, &json!({}))
 }

@@ -1,4 +1,4 @@
-//! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
+//! A control plane that one test has to itself, with simulated kubelets.
 
 use std::net::SocketAddr;
 use std::process::Command;
@@ -7,128 +7,60 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::api::{Api, TOKEN};
+use super::api::Api;
 use super::binaries::program;
 use super::command::{Finished, finish};
+use super::control_plane::{ControlPlane, as_flags, kubeconfig};
 use super::kubelet::Kubelet;
-use super::pki::Pki;
 use super::process::{Process, Scratch};
 use super::turn::Turn;
 use super::webhook::Webhook;
-use super::{free_ports, in_repository, job_pod, list, wait_for, yaml_documents};
+use super::{in_repository, job_pod, list, wait_for, yaml_documents};
 
-/// Without the node lifecycle controller, Node objects stay ready with no kubelet to renew them.
-const CONTROLLERS: &str = "job-controller,cronjob-controller,deployment-controller,replicaset-controller,\
-    serviceaccount-controller,resourcequota-controller,validatingadmissionpolicy-status-controller";
 pub const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 
 pub struct Cluster {
     pub api: Api,
     /// An administrator's.
     pub kubeconfig: String,
-    ca_file: String,
-    api_server_flags: Vec<String>,
-    // Fields are dropped in this order: the processes before their folder, and the turn last.
+    // Fields are dropped in this order: what writes to the control plane before that, and the turn last.
     pub kubelet: Kubelet,
-    api_server: Option<Process>,
-    #[allow(dead_code, reason = "a benchmark measures it")]
-    pub scheduler: Process,
-    _processes: Vec<Process>,
     pub scratch: Scratch,
+    control_plane: Borrowed,
     _turn: Turn,
 }
 
-fn launch(name: &str, flags: &[String], scratch: &Scratch) -> Process {
-    Process::start(name, program(name).current_dir(scratch.path()).args(flags), scratch)
-}
+/// `None` only once it is dropped.
+struct Borrowed(Option<ControlPlane>);
 
-fn as_flags(pairs: &[(&str, &str)]) -> Vec<String> {
-    pairs.iter().map(|(flag, value)| format!("--{flag}={value}")).collect()
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        // That of a test that fails is stopped, which prints its logs.
+        if let Some(control_plane) = self.0.take().filter(|_| !std::thread::panicking()) {
+            control_plane.give_back();
+        }
+    }
 }
 
 impl Cluster {
     pub fn start() -> Self {
-        Self::start_with(Turn::shared(), &[])
+        Self::start_with(Turn::light(), &[])
     }
 
     pub fn start_with(turn: Turn, more_api_server_flags: &[(&str, &str)]) -> Self {
-        let scratch = Scratch::new();
-        let pki = Pki::new(&scratch);
-        let start = |name: &str, flags: &[(&str, &str)]| launch(name, &as_flags(flags), &scratch);
-
-        let [etcd_port, peer_port, api_port] = free_ports();
-        let [etcd_url, peer_url] =
-            [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
-        let mut processes = vec![start(
-            "etcd",
-            &[
-                ("data-dir", "etcd-data"),
-                ("listen-client-urls", &etcd_url),
-                ("advertise-client-urls", &etcd_url),
-                ("listen-peer-urls", &peer_url),
-                ("initial-advertise-peer-urls", &peer_url),
-                ("initial-cluster", &format!("default={peer_url}")),
-                ("unsafe-no-fsync", "true"),
-            ],
-        )];
-        let mut api_server_flags = as_flags(&[
-            ("etcd-servers", &etcd_url),
-            ("bind-address", "127.0.0.1"),
-            ("advertise-address", "127.0.0.1"),
-            ("endpoint-reconciler-type", "none"),
-            ("secure-port", &api_port.to_string()),
-            ("tls-cert-file", &pki.certificate_file),
-            ("tls-private-key-file", &pki.key_file),
-            (
-                "token-auth-file",
-                &scratch.write("tokens.csv", format!("{TOKEN},admin,admin,system:masters\n")),
-            ),
-            ("authorization-mode", "RBAC"),
-            ("service-account-issuer", "https://kubernetes.default.svc"),
-            ("service-account-key-file", &pki.certificate_file),
-            ("service-account-signing-key-file", &pki.key_file),
-            ("service-cluster-ip-range", "10.0.0.0/24"),
-            // It taints new nodes as not ready, and only the lifecycle controller lifts that.
-            ("disable-admission-plugins", "TaintNodesByCondition"),
-        ]);
-        api_server_flags.extend(as_flags(more_api_server_flags));
-        let mut api_server = launch("kube-apiserver", &api_server_flags, &scratch);
-        let api = Api::new(api_port, &pki.ca_pem);
-        wait_for("the API server", || {
-            processes.iter_mut().chain([&mut api_server]).for_each(Process::assert_running);
-            api.get("/readyz").ok()
-        });
-
-        let kubeconfig =
-            scratch.write("kubeconfig", kubeconfig(&api.url, &pki.ca_file, TOKEN).to_string());
-        let common = [
-            ("kubeconfig", kubeconfig.as_str()),
-            ("leader-elect", "false"),
-            ("secure-port", "0"),
-            ("kube-api-qps", "500"),
-            ("kube-api-burst", "500"),
-        ];
-        processes.push(start(
-            "kube-controller-manager",
-            &[&common[..], &[("controllers", CONTROLLERS)]].concat(),
-        ));
-        let mut scheduler = start("kube-scheduler", &common);
-        wait_for("the controllers", || {
-            processes.iter_mut().chain([&mut scheduler]).for_each(Process::assert_running);
-            api.dry_run_pod("default", &job_pod(&json!({}))).ok()
-        });
+        let control_plane = ControlPlane::take(more_api_server_flags);
         Self {
-            kubelet: Kubelet::start(api.clone()),
-            api,
-            kubeconfig,
-            ca_file: pki.ca_file,
-            api_server_flags,
-            api_server: Some(api_server),
-            scheduler,
-            _processes: processes,
-            scratch,
+            api: control_plane.api.clone(),
+            kubeconfig: control_plane.kubeconfig.clone(),
+            kubelet: Kubelet::start(control_plane.api.clone()),
+            scratch: Scratch::new(),
+            control_plane: Borrowed(Some(control_plane)),
             _turn: turn,
         }
+    }
+
+    pub fn control_plane(&self) -> &ControlPlane {
+        self.control_plane.0.as_ref().unwrap()
     }
 
     /// It deletes the pods of [`job_pod`], whose owner does not exist, so few tests want it.
@@ -145,22 +77,19 @@ impl Cluster {
     }
 
     pub fn kill_api_server(&mut self) {
-        self.api_server = None;
+        self.control_plane.0.as_mut().unwrap().kill_api_server();
     }
 
     pub fn start_api_server(&mut self) {
-        let api_server =
-            self.api_server.insert(launch("kube-apiserver", &self.api_server_flags, &self.scratch));
-        wait_for("the API server", || {
-            api_server.assert_running();
-            self.api.get("/readyz").ok()
-        });
+        self.control_plane.0.as_mut().unwrap().start_api_server();
     }
 
     /// A file with a service account's token, and so with its permissions only.
     pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> String {
-        let token = self.kubectl(&["create", "token", "-n", namespace, account], "");
-        let config = kubeconfig(&self.api.url, &self.ca_file, token.text().trim());
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let token = &self.api.create(&path, &json!({"spec": {}})).unwrap()["status"]["token"];
+        let config =
+            kubeconfig(&self.api.url, &self.control_plane().ca_file, token.as_str().unwrap());
         self.scratch.write(&format!("{account}.kubeconfig"), config.to_string())
     }
 
@@ -242,15 +171,4 @@ pub fn bare_kubeconfig(address: SocketAddr) -> String {
         "current-context": "a",
     });
     config.to_string()
-}
-
-fn kubeconfig(server: &str, ca_file: &str, token: &str) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": ca_file}}],
-        "users": [{"name": "test", "user": {"token": token}}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "current-context": "test",
-    })
 }

@@ -40,19 +40,17 @@ pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Finished {
 }
 
 /// jobpack in the repository's root, free of the developer's own settings. If an argument is
-/// `--clock-file=FILE`, it is the binary that reads the time from there.
+/// `--clock-file=FILE`, it reads the time from there.
 pub fn jobpack_command(args: &[impl AsRef<OsStr>]) -> Command {
     fn clock_file(arg: &OsStr) -> Option<&str> {
         arg.to_str()?.strip_prefix("--clock-file=")
     }
     let args = || args.iter().map(AsRef::as_ref);
     let clock = args().find_map(clock_file);
-    let mut command = Command::new(match clock {
-        Some(_) => env!("CARGO_BIN_EXE_jobpack-clocked"),
-        None => env!("CARGO_BIN_EXE_jobpack"),
-    });
+    assert!(clock.is_none() || cfg!(debug_assertions), "only a debug build's clock can be set");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_jobpack"));
     command.current_dir(env!("CARGO_MANIFEST_DIR")).env_clear();
-    command.envs(clock.map(|file| ("CLOCK_FILE", file)));
+    command.envs(clock.map(|file| ("JOBPACK_TEST_CLOCK", file)));
     command.args(args().filter(|arg| clock_file(arg).is_none()));
     command
 }

@@ -11,6 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::balancer::Balancer;
+use super::binaries::RARE_GC;
 use super::cluster::Cluster;
 use super::command::{Finished, finish, jobpack};
 use super::daemon::Daemon;
@@ -39,6 +40,7 @@ pub fn helm(args: &[&str], values: &Value) -> Finished {
     let home = tempfile::tempdir().unwrap();
     let mut helm = tools::helm();
     helm.env_clear()
+        .env(RARE_GC.0, RARE_GC.1)
         .env("HOME", home.path())
         .env("PATH", std::env::var_os("PATH").unwrap_or_default());
     finish(helm.current_dir(in_repository("")).args(args), values.to_string())

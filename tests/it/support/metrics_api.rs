@@ -13,13 +13,14 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::pki::Pki;
 use super::process::Scratch;
-use super::wait_for;
+use super::{one_thread_runtime, wait_for};
 
 /// In millicores. A pod without it has no metrics.
 pub const DEMAND: &str = "test/millicores";
 /// As `Cluster::add_nodes` makes them.
 pub const NODE_MILLICORES: u64 = 16_000;
-const PATH: &str = "/apis/metrics.k8s.io/v1beta1";
+
+const IS_JSON: [(&str, &str); 1] = [("content-type", "application/json")];
 
 pub struct MetricsApi {
     load: Arc<Mutex<Load>>,
@@ -34,10 +35,16 @@ struct Load {
     peak: u64,
     /// How often pods' metrics were asked for.
     lists: usize,
+    /// `None` while it answers.
+    hanging_calls: Option<usize>,
 }
 
 impl MetricsApi {
     pub fn start(cluster: &Cluster) -> Self {
+        Self::serving(cluster, "v1beta1")
+    }
+
+    pub fn serving(cluster: &Cluster, version: &str) -> Self {
         let load = Arc::<Mutex<Load>>::default();
         let running = "/api/v1/pods?fieldSelector=status.phase=Running";
         cluster.api.clone().follow(running, Arc::downgrade(&load), |event, load| {
@@ -45,17 +52,23 @@ impl MetricsApi {
         });
         let serve = |answer: fn(&mut Load) -> Value| {
             let load = Arc::clone(&load);
-            get(move || {
-                let body = answer(&mut load.lock().unwrap()).to_string();
-                std::future::ready(([("content-type", "application/json")], body))
+            get(async move || {
+                let hangs = load.lock().unwrap().hanging_calls.as_mut().map(|calls| *calls += 1);
+                if hangs.is_some() {
+                    std::future::pending::<()>().await;
+                }
+                (IS_JSON, answer(&mut load.lock().unwrap()).to_string())
             })
         };
+        let path = format!("/apis/metrics.k8s.io/{version}");
+        let discovery = json!({"kind": "APIResourceList", "apiVersion": "v1", "resources": [],
+            "groupVersion": format!("metrics.k8s.io/{version}")});
         let routes = Router::new()
-            .route(PATH, serve(|_| discovery()))
-            .route(&format!("{PATH}/pods"), serve(Load::pods))
-            .route(&format!("{PATH}/nodes"), serve(|load| load.nodes()));
+            .route(&path, get(async move || (IS_JSON, discovery.to_string())))
+            .route(&format!("{path}/pods"), serve(Load::pods))
+            .route(&format!("{path}/nodes"), serve(|load| load.nodes()));
 
-        let (runtime, scratch) = (tokio::runtime::Runtime::new().unwrap(), Scratch::new());
+        let (runtime, scratch) = (one_thread_runtime(), Scratch::new());
         let (pki, listener) = (Pki::new(&scratch), TcpListener::bind("127.0.0.1:0").unwrap());
         let port = listener.local_addr().unwrap().port();
         listener.set_nonblocking(true).unwrap();
@@ -64,7 +77,8 @@ impl MetricsApi {
             let server = axum_server::from_tcp_rustls(listener, tls.unwrap()).unwrap();
             server.serve(routes.into_make_service()).await
         });
-        register(cluster, port);
+        register(cluster, version, port);
+        wait_for("the metrics API", || cluster.api.get(&format!("{path}/nodes")).ok());
         Self { load, _runtime: runtime }
     }
 
@@ -75,6 +89,16 @@ impl MetricsApi {
             (load.pods.len() == count).then_some(load.lists)
         });
         wait_for("samples", || (self.load.lock().unwrap().lists >= before + 3).then_some(()));
+    }
+
+    /// Returns once a call hangs. No later one is answered either.
+    pub fn hang(&self) {
+        self.load.lock().unwrap().hanging_calls = Some(0);
+        wait_for("a call", || (self.hanging_calls() > 0).then_some(()));
+    }
+
+    pub fn hanging_calls(&self) -> usize {
+        self.load.lock().unwrap().hanging_calls.unwrap_or_default()
     }
 
     /// The most that the pods of one node wanted at once since the last call, as a share of its CPU.
@@ -111,7 +135,9 @@ impl Load {
             json!({"metadata": name, "timestamp": now, "window": "15s",
                 "containers": [{"name": "app", "usage": usage}]})
         });
-        json!({"items": Value::from_iter(items)})
+        // As metrics-server lists a pod whose counters have gone backwards.
+        let odd = json!({"metadata": {"name": "odd"}, "timestamp": null, "containers": null});
+        json!({"items": Value::from_iter(items.chain([odd]))})
     }
 
     fn nodes(&self) -> Value {
@@ -123,20 +149,14 @@ impl Load {
     }
 }
 
-fn discovery() -> Value {
-    json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "metrics.k8s.io/v1beta1",
-        "resources": []})
-}
-
-fn register(cluster: &Cluster, port: u16) {
+fn register(cluster: &Cluster, version: &str, port: u16) {
     let service = json!({"metadata": {"name": "metrics"},
         "spec": {"type": "ExternalName", "externalName": "127.0.0.1"}});
     cluster.api.create("/api/v1/namespaces/kube-system/services", &service).unwrap();
-    let registration = json!({"metadata": {"name": "v1beta1.metrics.k8s.io"}, "spec": {
-        "group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
+    let registration = json!({"metadata": {"name": format!("{version}.metrics.k8s.io")}, "spec": {
+        "group": "metrics.k8s.io", "version": version, "groupPriorityMinimum": 100, "versionPriority": 100,
         "service": {"namespace": "kube-system", "name": "metrics", "port": port},
         "insecureSkipTLSVerify": true,
     }});
     cluster.api.create("/apis/apiregistration.k8s.io/v1/apiservices", &registration).unwrap();
-    wait_for("the metrics API", || cluster.api.get(&format!("{PATH}/nodes")).ok());
 }

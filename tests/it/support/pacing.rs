@@ -21,11 +21,22 @@ pub struct Paced {
     pub controller: Option<Daemon>,
     pub webhook: Webhook,
     pub installation: Installation,
+    flags: &'static [&'static str],
 }
 
 impl Paced {
     /// Each policy is for the pods whose label `case` has its name. Returns once pods are gated.
     pub fn on(cluster: Cluster, policies: &Value, own_values: &Value) -> Self {
+        Self::with_flags(cluster, policies, own_values, &[])
+    }
+
+    /// The flags are for every controller.
+    pub fn with_flags(
+        cluster: Cluster,
+        policies: &Value,
+        own_values: &Value,
+        flags: &'static [&'static str],
+    ) -> Self {
         let files = policies.as_object().unwrap().iter().map(|(name, spec)| {
             let mut spec = spec.clone();
             spec["match"] = json!({"selector": {"matchLabels": {"case": name}}});
@@ -39,9 +50,11 @@ impl Paced {
         json_patch::merge(&mut values, own_values);
         let installation = Installation::on(cluster, &values);
         installation.fail_closed();
+        // In this order, the webhook finds the Lease at its first look.
+        let controller = installation.start_controller(flags);
+        controller.wait_for_metric("jobpack_controller_leader", 1.0);
         let webhook = installation.add_replica();
-        let mut this = Self { controller: None, webhook, installation };
-        this.controller = Some(this.start_controller());
+        let this = Self { controller: Some(controller), webhook, installation, flags };
         this.webhook.wait_for_metric("jobpack_controller_live", 1.0);
         wait_for("the API server to trust the webhook", || {
             this.installation.dry_run("default").ok()
@@ -58,7 +71,7 @@ impl Paced {
     }
 
     pub fn start_controller(&self) -> Daemon {
-        self.installation.start_controller(&[])
+        self.installation.start_controller(self.flags)
     }
 
     /// Leaves the cluster with no node, and no pod in these namespaces.

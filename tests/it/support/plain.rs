@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::cluster::Cluster;
+use super::command::{Finished, jobpack};
 use super::installation::Installation;
+use super::list;
 use super::metrics_api::DEMAND;
 use super::pacing::pod;
 
@@ -36,4 +38,15 @@ pub fn succeed(api: &Api, pod: &Value) {
     let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
     let status = json!({"status": {"phase": "Succeeded", "containerStatuses": [container]}});
     api.patch(&format!("/api/v1/namespaces/{namespace}/pods/{name}/status"), &status).unwrap();
+}
+
+pub fn show_usage(installation: &Installation, args: &[&str]) -> Finished {
+    let command = ["usage", "show", "--kubeconfig", &installation.cluster.kubeconfig];
+    jobpack(&[&command, args].concat(), "")
+}
+
+pub fn row_of(installation: &Installation, workload: &str) -> Option<Value> {
+    let rows: Value =
+        serde_json::from_str(show_usage(installation, &["-o", "json"]).text()).unwrap();
+    list(&rows).iter().find(|row| row["workload"] == workload).cloned()
 }

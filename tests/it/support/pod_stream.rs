@@ -1,4 +1,4 @@
-//! Creates pods without pause, and keeps account of any that is refused or unpatched.
+//! Creates pods all the time, and keeps account of any that is refused or unpatched.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -12,6 +12,8 @@ use super::{job_pod, wait_for};
 
 pub const NAMESPACE: &str = "reports";
 const CREATORS: usize = 4;
+/// Without it, the stream would take a core from the other tests.
+const PAUSE: Duration = Duration::from_millis(60);
 
 pub struct PodStream {
     shared: Arc<Shared>,
@@ -41,6 +43,7 @@ impl PodStream {
             std::thread::spawn(move || {
                 while !shared.is_over.load(Ordering::SeqCst) {
                     shared.create_one(&api);
+                    std::thread::sleep(PAUSE);
                 }
             })
         };
@@ -91,9 +94,7 @@ impl Shared {
                 self.patched.fetch_add(1, Ordering::SeqCst);
             }
             Ok(pod) => self.misses.lock().unwrap().push(format!("unpatched: {}", pod["metadata"])),
-            Err(error) if (was_down || may_be_down()) && !is_webhooks_fault(&error) => {
-                std::thread::sleep(Duration::from_millis(20));
-            }
+            Err(error) if (was_down || may_be_down()) && !is_webhooks_fault(&error) => {}
             Err(error) => self.misses.lock().unwrap().push(error),
         }
     }

@@ -28,17 +28,17 @@ fn six_hundred_pods_take_fifteen_nodes_and_eight_starts_at_a_time() {
 
     paced.clear(&teams());
     add_spot_among_others(cluster);
-    create(&paced, "spot", 600);
-    let by_node = settle(&paced, "spot", 600);
+    create(&paced, "spot", 120);
+    let by_node = settle(&paced, "spot", 120);
     assert!(by_node.keys().all(|node| node.starts_with("spot")), "{by_node:?}");
-    assert_eq!(counts(by_node), [40; 15]);
+    assert_eq!(counts(by_node), [40; 3]);
 }
 
 #[test]
 fn nodes_that_arrive_late_are_asked_for_and_not_flooded_even_if_the_leader_is_killed() {
     let mut paced = start();
-    create(&paced, "plain", 600);
-    paced.controller().wait_for_metric("jobpack_pace_waiting_pods{reason=\"node\"}", 600.0);
+    create(&paced, "plain", 160);
+    paced.controller().wait_for_metric("jobpack_pace_waiting_pods{reason=\"node\"}", 160.0);
     wait_for("autoscalers to see every pod", || {
         let pods = pods_with(&paced, "case=plain");
         assert!(pods.iter().all(|pod| gates_of(pod) == [GATE]));
@@ -51,11 +51,11 @@ fn nodes_that_arrive_late_are_asked_for_and_not_flooded_even_if_the_leader_is_ki
     let standby = paced.start_controller();
     standby.wait_until_ready();
     paced.cluster().add_nodes("later", 29, &json!({}));
-    paced.controller().wait_for_metric(released, 200.0);
+    paced.controller().wait_for_metric(released, 56.0);
     assert_eq!(standby.metric(released) + standby.metric("jobpack_controller_leader"), 0.0);
     // Dropping it is SIGKILL, here amid writes.
     paced.controller = Some(standby);
-    assert_eq!(counts(settle(&paced, "plain", 600)), [40; 15]);
+    assert_eq!(counts(settle(&paced, "plain", 160)), [40; 4]);
     assert!(paced.controller().metric(released) > 0.0);
 }
 

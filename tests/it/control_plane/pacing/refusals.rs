@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{count_gated, run, wait_until_described, why_released};
 use crate::support::cluster::Cluster;
 use crate::support::pacing::{GATE, Paced, create_burst, gates_of, pod};
-use crate::support::{list, wait_for, yaml};
+use crate::support::{SHORT_LEASE, list, wait_for, yaml};
 
 /// Of the status too, so that only an Event can tell of it.
 const FREEZE: &str = "
@@ -32,7 +32,7 @@ fn finding(paced: &Paced) -> Value {
 #[test]
 fn a_refusal_stops_the_gating_in_its_namespace_alone_and_the_stuck_pods_say_why() {
     let policies = yaml("{job: {pace: {maxStartingPerNode: 4}}, stuck: {pace: {}}}");
-    let paced = Paced::on(Cluster::start(), &policies, &json!({}));
+    let paced = Paced::with_flags(Cluster::start(), &policies, &json!({}), &[SHORT_LEASE]);
     let (cluster, api) = (paced.cluster(), &paced.cluster().api);
     cluster.add_namespaces(&["frozen"]);
     let wait_until_gating_is = |is_on: bool| {
@@ -70,7 +70,7 @@ fn a_refusal_stops_the_gating_in_its_namespace_alone_and_the_stuck_pods_say_why(
 
     // For longer than it takes the controller to pause over failures of its own.
     cluster.add_nodes("node", 1, &json!({}));
-    paced.controller().wait_for_metric("jobpack_pace_longest_wait_seconds", 20.0);
+    paced.controller().wait_for_metric("jobpack_pace_longest_wait_seconds", 8.0);
     create_burst(cluster, &["default".into()], 16, &pod("job", 1000, &json!({})));
     cluster.running_pods("case=job", 16);
     assert_eq!(cluster.kubelet.take_peaks()["node-0"], 4);

@@ -9,7 +9,7 @@ use crate::support::installation::{NAMESPACE, helm};
 use crate::support::karpenter::Karpenter;
 use crate::support::pacing::{Paced, asking_for, create_burst, pod};
 use crate::support::process::Process;
-use crate::support::{wait_for, yaml};
+use crate::support::{SHORT_LEASE, wait_for, yaml};
 
 const PODS: usize = 20;
 const OWN: &str = "app.kubernetes.io/name=jobpack";
@@ -45,7 +45,8 @@ impl Removal {
         );
         let values =
             json!({"policies": {"files": {"staging": schedule}}, "offHours": {"enabled": true}});
-        let mut paced = Paced::on(cluster, &yaml("job: {pace: {}}"), &values);
+        let mut paced =
+            Paced::with_flags(cluster, &yaml("job: {pace: {}}"), &values, &[SHORT_LEASE]);
         paced.installation.kill(&mut paced.controller.take().unwrap());
         let garbage_collector = paced.cluster().start_garbage_collector();
         let mut this =

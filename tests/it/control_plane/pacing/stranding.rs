@@ -8,14 +8,14 @@ use crate::support::daemon::Daemon;
 use crate::support::installation::{NAMESPACE, REGISTRATION};
 use crate::support::pacing::{GATE, Paced, gates_of, pod};
 use crate::support::process::Scratch;
-use crate::support::{list, wait_for, yaml};
+use crate::support::{SHORT_LEASE, list, wait_for, yaml};
 
 const LIVE: &str = "jobpack_controller_live";
 
 /// With no node, so that pods wait.
 fn start() -> Paced {
-    let policies = yaml("{long: {pace: {}}, brief: {pace: {maxWait: 8s}}}");
-    Paced::on(Cluster::start(), &policies, &json!({}))
+    let policies = yaml("{long: {pace: {}}, brief: {pace: {maxWait: 3s}}}");
+    Paced::with_flags(Cluster::start(), &policies, &json!({}), &[SHORT_LEASE])
 }
 
 fn waiting_pod(paced: &Paced, case: &str) -> Value {
@@ -69,7 +69,8 @@ fn a_controller_that_loses_its_right_to_pods_pauses_pacing_and_blames_no_namespa
     assert_eq!(paced.webhook.metric("jobpack_pace_refusing_namespaces"), 0.0);
 
     // A leader that stops hands the Lease over, and none takes it who could not remove a gate.
-    let powerless = Daemon::start(&["controller", "--kubeconfig", &account], Scratch::new());
+    let powerless =
+        Daemon::start(&["controller", SHORT_LEASE, "--kubeconfig", &account], Scratch::new());
     let log = paced.controller.take().unwrap().stop();
     assert!(log.iter().any(|line| line["message"] == "Gave up the Lease"));
     powerless.wait_for_log("let it patch pods in all namespaces");
