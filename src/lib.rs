@@ -34,13 +34,14 @@ mod k8s;
 mod off_hours;
 mod policy;
 mod runtime;
-mod simulation;
 mod usage;
 mod webhook;
 mod workload;
 // Public for the benchmarks alone, and free to change.
 #[doc(hidden)]
 pub mod pacing;
+#[doc(hidden)]
+pub mod simulation;
 
 pub use crate::engine::Snapshot;
 pub use crate::input::diagnostic::Diagnostic;

@@ -18,6 +18,7 @@ mod release;
 mod state;
 mod throttle;
 mod wait;
+mod workloads;
 mod write;
 
 pub use self::cron_job::CronJob;

@@ -1,29 +1,32 @@
 //! Plays a trace of runs through the engine, the learner and the pacing planner, with a model of the
-//! scheduler and of an autoscaler. No I/O and no clock.
+//! scheduler, the kubelets and an autoscaler. No I/O and no clock.
 //!
 //! ```text
 //! trace ─► admission ─► planner ─► scheduler ─► nodes ─► outcome ─► comparison ─► table, JSON, HTML
 //!              ▲            └────► autoscaler ────┘ │
-//!              └──────────── learned rows ◄─────────┘
+//!              └──────────── learner ◄── samples ◄──┘
 //! ```
 
 mod admission;
-mod autoscaler;
+pub mod autoscaler;
 mod cluster;
 mod comparison;
-pub mod html;
+pub(crate) mod html;
 mod model;
 mod nodes;
 mod outcome;
+mod pod;
 mod scenario;
 mod scheduler;
 mod spot;
 mod summary;
 mod trace;
 
-pub use self::comparison::{Comparison, Study};
-pub use self::model::{Model, SpotMarket};
-pub use self::trace::Trace;
+pub(crate) use self::comparison::{Comparison, Study};
+pub(crate) use self::model::{Model, SpotMarket};
+pub(crate) use self::trace::Trace;
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod twin;

@@ -17,7 +17,6 @@ use std::time::Duration;
 
 pub(crate) use self::in_force::RowInForce;
 use crate::input::diagnostic::Diagnostic;
-use crate::k8s::duration;
 use crate::k8s::quantity::{Quantity, Resource};
 
 /// Matches any namespace or container.
@@ -103,15 +102,6 @@ impl UsageTable {
     /// Likewise.
     pub(crate) fn over(&self, other: &Self) -> Self {
         Self { layers: [&self.layers[..], &other.layers].concat() }
-    }
-
-    /// With one row, for any namespace and container.
-    pub(crate) fn of_row(workload: &str, record: &document::Record) -> Self {
-        let ([cpu, memory], duration) = (record.amounts, duration::parse(&record.duration).ok());
-        let any = Arc::<str>::from(ANY);
-        let row = Row { namespace: any.clone(), container: any, cpu, memory, duration, offset: 0 };
-        let workloads = Workloads::from([(workload.into(), vec![row])]);
-        Self { layers: vec![Layer { source: String::new(), workloads }.into()] }
     }
 
     fn rows(&self) -> impl Iterator<Item = &Row> {

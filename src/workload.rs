@@ -10,5 +10,6 @@ mod naming;
 pub mod recognition;
 pub mod retry;
 mod sign;
+pub mod start_timeouts;
 mod suffix;
 pub mod template;

@@ -11,7 +11,7 @@ spec:
         - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
         - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
-        # Without a bound, a whole burst can land on one huge node.
+        # A smaller node falls empty sooner.
         - {key: karpenter.k8s.aws/instance-cpu, operator: In, values: ["4", "8", "16"]}
       expireAfter: 720h
       # Longer than your longest job. Once a node drains, even a protected pod ends after this.

@@ -75,7 +75,17 @@ impl ClusterModel {
         let spot = self.spot_discount.zip(self.reclaim_rate);
         let spot =
             spot.map(|(discount, reclaims_per_hour)| SpotMarket { discount, reclaims_per_hour });
-        Model { node_cpu, node_memory, scale_up_delay, scale_down_delay, start_time, price, spot }
+        Model {
+            node_cpu,
+            node_memory,
+            scale_up_delay,
+            scale_down_delay,
+            start_time,
+            price,
+            spot,
+            standing_nodes: Vec::new(),
+            has_autoscaler: true,
+        }
     }
 }
 
@@ -150,7 +160,7 @@ async fn read_history(history: history::Args) -> Result<Trace> {
         bail!("no batch pod ran in that time; check --since and --selector");
     }
     if !history.measurements.has_requests {
-        runs.iter_mut().for_each(|run| run.requested = None);
+        runs.iter_mut().for_each(|run| (run.requested, run.requested_memory) = (None, None));
     }
     Ok(Trace::new(runs))
 }

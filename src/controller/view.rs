@@ -106,8 +106,7 @@ impl ClusterView {
                 if let Some(missed_pods) = &self.missed_pods {
                     missed_pods.set(&uid, read.as_deref().map(|(pod, json)| (pod, &**json)));
                 }
-                // One that has failed may have lost a spot node, so the planner is shown that too.
-                let pod = summary.filter(|it| it.status.phase != "Succeeded").map(Pod::of);
+                let pod = summary.map(Pod::of);
                 is_gated = pod.as_ref().is_some_and(|pod| pod.gated().is_some());
                 if let Some(outcome) = self.state.lock().set_pod(uid, pod, SystemTime::now()) {
                     metrics.note_nomination(outcome);

@@ -4,11 +4,12 @@ use std::fmt;
 
 use strum::EnumMessage;
 
-use crate::k8s::names;
 use crate::k8s::pod::{NodeTerm, Preference, Toleration};
 use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::{duration, names};
 use crate::policy::pace::PaceSettings;
 use crate::policy::{Action, BinPack, OffSpot, Policy};
+use crate::workload::start_timeouts::StartTimeout;
 
 /// How much of an annotation's value is shown. Warnings and annotations have size limits.
 const MAX_SHOWN_BYTES: usize = 48;
@@ -36,7 +37,7 @@ pub enum Item<'a> {
     Counterweight(&'a BinPack),
     OtherNamespaces,
     PodsPerNode(i32),
-    Gate(PaceSettings),
+    Gate(PaceSettings, Option<StartTimeout>),
     OwnWindow,
     OffSpot(OffSpot),
     /// The keys of the labels that name it.
@@ -111,6 +112,10 @@ pub enum Reason {
     MayNotEnd,
     #[strum(message = "the pod must start together with others")]
     Gang,
+    #[strum(message = "Luigi fails a task whose pod has a scheduling gate")]
+    FailsAtGate,
+    #[strum(message = "the pod cannot be paced, so packing could flood a node")]
+    Unpaced,
     #[strum(message = "the pod lacks one of these labels")]
     LacksLabel,
     #[strum(message = "the pod asks for less than its row says it uses")]
@@ -234,7 +239,19 @@ impl fmt::Display for Item<'_> {
             Self::PodsPerNode(most) => {
                 write!(f, "cap of {most} such pods a node in each namespace")
             }
-            Self::Gate(settings) => write!(f, "gate {} ({settings})", names::PACE),
+            Self::Gate(settings, Some(timeout))
+                if timeout.start_limit() < settings.longest_wait() =>
+            {
+                let [limit, after] = [timeout.start_limit(), timeout.after].map(duration::format);
+                write!(
+                    f,
+                    "gate {} ({} starts a node, a wait of at most {limit}, as {} gives up after {after})",
+                    names::PACE,
+                    settings.max_starting_per_node,
+                    timeout.framework
+                )
+            }
+            Self::Gate(settings, _) => write!(f, "gate {} ({settings})", names::PACE),
             Self::OffSpot(why) => write!(f, "kept off spot: {why}"),
             Self::OwnWindow => f.write_str(names::START_WITHIN),
             Self::Workload(keys) => write!(f, "workload name from the labels {}", keys.join(", ")),

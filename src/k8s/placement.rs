@@ -8,6 +8,10 @@ use serde_json::value::RawValue;
 use super::node::Node;
 use super::pod::{Affinity, NodeTerm, Operator, Pairs, Toleration, items};
 
+/// Cluster Autoscaler's soft taint on a node that it may remove. That is no wish of a pod's, and the node is
+/// paid for until it goes.
+const UNNEEDED: &str = "DeletionCandidateOfClusterAutoscaler";
+
 /// Those fields of a pod's spec. Pods keep them as JSON, by which like pods are found to be alike.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,7 +79,7 @@ impl<'a> Placement<'a> {
         }
         let mut untolerated_taints = 0;
         for taint in node.spec.taints.iter().filter(|t| !t.is_tolerated(items(&self.tolerations))) {
-            untolerated_taints += taint.is_soft().then_some(1)?;
+            untolerated_taints += taint.is_soft().then_some(usize::from(taint.key != UNNEEDED))?;
         }
         let preferences = self.affinity.iter().flat_map(Affinity::node_preferences);
         let met = preferences.filter(|preferred| matches(&preferred.preference, node));

@@ -56,6 +56,7 @@ pub struct Spec<'a> {
     pub containers: Vec<Container<'a>>,
     pub init_containers: Option<Vec<Container<'a>>>,
     pub node_name: Option<Text<'a>>,
+    pub subdomain: Option<Text<'a>>,
     pub node_selector: Option<Pairs<'a>>,
     pub affinity: Option<Affinity<'a>>,
     pub tolerations: Option<Vec<Toleration<'a>>>,

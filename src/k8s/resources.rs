@@ -47,6 +47,11 @@ impl Resources {
         peak
     }
 
+    /// CPU and memory.
+    pub fn of(amounts: [Quantity; 2]) -> Self {
+        Resource::ALL.into_iter().map(Resource::name).zip(amounts).collect()
+    }
+
     /// Zero where more is taken than there is.
     pub fn get(&self, resource: Resource) -> Quantity {
         let thousandths = match resource {

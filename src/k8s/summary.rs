@@ -11,7 +11,7 @@ use super::placement::Placement;
 use super::quantity::Quantity;
 use super::resources::Resources;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodSummary {
     pub metadata: Metadata,
@@ -20,10 +20,11 @@ pub struct PodSummary {
 }
 
 /// Rules stay JSON: like pods are found to be alike by it, and a placeholder copies it whole.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub node_name: String,
+    pub subdomain: String,
     pub scheduler_name: String,
     pub scheduling_gates: Vec<Gate>,
     #[serde(alias = "workloadRef")]
@@ -45,12 +46,12 @@ pub struct Spec {
     pub topology_spread_constraints: Option<Box<RawValue>>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Gate {
     pub name: String,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
@@ -63,14 +64,14 @@ pub struct Container {
     pub restart_policy: String,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Requests {
     pub requests: Resources,
     pub limits: Resources,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
     pub name: String,
@@ -80,7 +81,7 @@ pub struct Volume {
     pub ephemeral: Option<Box<RawValue>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: String,

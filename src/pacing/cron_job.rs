@@ -1,4 +1,4 @@
-//! When a CronJob runs next.
+//! When a CronJob runs next, and whether that may overlap the present run.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +11,14 @@ use crate::k8s::duration;
 use crate::policy::schedule::calendar::{next, parse_cron};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum CronJob {
+pub struct CronJob {
+    pub(super) schedule: Schedule,
+    /// If not, the next run replaces this one, or is skipped.
+    pub(super) allows_overlap: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Schedule {
     Every(Duration),
     At(Box<Cron>, TimeZone),
 }
@@ -28,11 +35,16 @@ impl CronJob {
         struct Spec {
             schedule: String,
             time_zone: Option<String>,
+            concurrency_policy: Option<String>,
         }
         let Object { spec } = serde_json::from_str(json)?;
-        Ok(Self::parse(spec.schedule.trim(), spec.time_zone.as_deref()))
+        let allows_overlap = spec.concurrency_policy.is_none_or(|policy| policy == "Allow");
+        let schedule = Schedule::parse(spec.schedule.trim(), spec.time_zone.as_deref());
+        Ok(schedule.map(|schedule| Self { schedule, allows_overlap }))
     }
+}
 
+impl Schedule {
     /// Without a zone, the schedule is in kube-controller-manager's, which is usually UTC.
     fn parse(schedule: &str, zone: Option<&str>) -> Option<Self> {
         let zoned =
@@ -66,7 +78,8 @@ fn the_next_run_follows_from_each_form_of_schedule() {
         ("0 3 * * *", Some("Mars/Olympus"), None),
         ("often", None, None),
     ] {
-        let next = CronJob::parse(schedule, zone).and_then(|it| it.next_run(Timestamp::UNIX_EPOCH));
+        let next =
+            Schedule::parse(schedule, zone).and_then(|it| it.next_run(Timestamp::UNIX_EPOCH));
         let seconds = next.map(|it| it.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs());
         assert_eq!(seconds, minutes.map(|minutes| minutes * 60), "{schedule}");
     }

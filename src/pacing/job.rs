@@ -26,6 +26,7 @@ struct ScheduledRun {
     created: Timestamp,
     /// `None` while the schedule is not known.
     next: Option<SystemTime>,
+    allows_overlap: bool,
 }
 
 impl Job {
@@ -64,6 +65,7 @@ impl Job {
                 cron_job: owner.uid.as_str().into(),
                 created: metadata.creation_timestamp.unwrap_or_default(),
                 next: None,
+                allows_overlap: true,
             }),
         };
         let bounds_a_wait = job.allowed.is_some() || job.scheduled.is_some();
@@ -74,7 +76,12 @@ impl Job {
     pub(crate) fn followed_at(next: SystemTime) -> Self {
         let (cron_job, created) = Default::default();
         Self {
-            scheduled: Some(ScheduledRun { cron_job, created, next: Some(next) }),
+            scheduled: Some(ScheduledRun {
+                cron_job,
+                created,
+                next: Some(next),
+                allows_overlap: true,
+            }),
             ..Self::default()
         }
     }
@@ -84,7 +91,14 @@ impl Job {
     }
 
     pub(super) fn follow(&mut self, cron_job: &CronJob) {
-        self.scheduled.iter_mut().for_each(|run| run.next = cron_job.next_run(run.created));
+        if let Some(run) = &mut self.scheduled {
+            run.next = cron_job.schedule.next_run(run.created);
+            run.allows_overlap = cron_job.allows_overlap;
+        }
+    }
+
+    pub(super) fn must_end_before_the_next(&self) -> bool {
+        self.scheduled.as_ref().is_some_and(|run| !run.allows_overlap && run.next.is_some())
     }
 
     pub(super) fn time_left_at(&self, moment: SystemTime) -> Option<Duration> {

@@ -1,7 +1,7 @@
 //! What the planner asks for: the writes to make, and the counts to report.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::release::ReleaseReason;
 use super::{Condition, Placeholder, WaitReason};
@@ -17,6 +17,10 @@ pub struct Plan {
     pub counts: PodCounts,
     /// The starts that have newly outlasted their time.
     pub timeouts: Vec<(Uid, TimeoutReason)>,
+    /// The pods for which a node newly has room, or no longer has.
+    pub(super) room_changes: Vec<(Uid, bool)>,
+    /// When the next pod's time runs out.
+    pub next_due: Option<SystemTime>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantNames)]
@@ -38,6 +42,8 @@ pub struct Step {
 pub enum PodWrite {
     /// Nominate the node if there is one, and remove the gate.
     Release { node: Option<Arc<str>>, why: ReleaseReason },
+    /// Nominate the node and leave the gate on, so that the scheduler gives the pod's room to no other.
+    Reserve(Arc<str>),
     /// Say that the pod is `Unschedulable`, which autoscalers act on, or take that back.
     Mark(Condition),
     /// Say why the pod waits, also in an Event.
@@ -76,7 +82,7 @@ impl PodCounts {
 
     pub(super) fn count(&mut self, wait: WaitReason) {
         *match wait {
-            WaitReason::Start | WaitReason::Turn => &mut self.for_a_start,
+            WaitReason::Start => &mut self.for_a_start,
             WaitReason::Node => &mut self.for_a_node,
             WaitReason::OtherGates => &mut self.for_other_gates,
             WaitReason::Window => &mut self.in_a_window,

@@ -1,71 +1,65 @@
 //! One round of pacing: the state in, the steps out.
 //!
-//! 1. The whole backlog is assigned to the nodes that stay longest, long jobs with long. That says
-//!    which nodes the burst needs, so they all start at once and no other is touched.
-//! 2. The free starts of those nodes go to the pods at the head of the queue.
-//! 3. Pods that fit no node may preempt, wait in their windows, or else are shown to the autoscalers.
-//! 4. Pods that go on waiting are told why, and dry runs check that their gates could be removed.
+//! A gated pod goes through these modules, from top to bottom:
 //!
-//! Assignments are not kept. Each round begins with where the scheduler has really put the pods.
+//! 1. [`nodes`] counts the room and the starts of each node, and ranks the nodes for packing.
+//! 2. [`queue`] works out how long the pod may wait, and [`order`] gives it its place in the queue.
+//! 3. [`assign`] picks its node: the first in packing order on which it would start within its patience.
+//! 4. If it has one, [`starts`] releases it once that node has a free start slot, or its patience is over.
+//! 5. If no node has room, [`no_room`] may send it to wait in the scheduler's queue. Otherwise
+//!    [`windows`] may hold it for room that falls free, or else [`scale_up`] shows it to the autoscalers.
+//! 6. If it is still gated, [`waiting`] tells it why.
+//!
+//! Each round begins with where the scheduler has really put the pods.
 
-mod capacity;
-mod equivalence;
+mod assign;
+mod candidates;
+mod no_room;
+mod nodes;
 mod off_spot;
-mod overflow;
-mod placed;
+mod order;
 mod queue;
+mod queued_pod;
+mod released;
+mod room;
 mod run_times;
-mod snapshot;
+mod scale_up;
 mod starts;
-mod trials;
+mod victims;
 mod waiting;
 mod windows;
 
 use std::time::SystemTime;
 
-use self::queue::SchedulingQueue;
-use self::snapshot::ClusterSnapshot;
-use self::windows::Forecast;
+use self::nodes::Nodes;
+use self::queue::Queue;
+use self::run_times::RunTimes;
 use super::plan::Plan;
 use super::{State, WaitReason};
 
 pub fn make_plan(state: &State, now: SystemTime) -> Plan {
-    let mut plan = Plan::default();
-    let queue = SchedulingQueue::new(state, now, &mut plan);
-    let mut snapshot = ClusterSnapshot::new(state, &queue, now);
-    (plan.counts.starting, plan.counts.most_starting_on_a_node) = snapshot.starts_under_way();
+    let (mut plan, run_times) = (Plan::default(), RunTimes::of(state));
+    let mut nodes = Nodes::new(state, &run_times, now, &mut plan);
+    let queue = Queue::new(state, &nodes, &run_times, now, &mut plan);
+    let at_the_scheduler = released::count(&queue.released, &mut nodes, state, now, &mut plan);
 
-    let mut planned = snapshot.capacity.clone();
-    let (mut assigned, mut unassigned) = (Vec::new(), Vec::new());
-    for queued in &queue.in_turn {
-        let group = snapshot.group_of(queued);
-        let has_refused_equivalents = queue.has_refused_equivalents(queued);
-        let candidate = if has_refused_equivalents {
-            None
-        } else {
-            snapshot.assign(group, queued, &mut planned)
-        };
-        let may_be_held =
-            if candidate.is_some() { queued.keeps_turn } else { !queued.is_unmarkable };
-        match (candidate, queued.overdue.filter(|_| !may_be_held && !queued.is_busy)) {
-            (_, Some(why)) => plan.steps.push(snapshot.release_unsteered(queued, candidate, why)),
-            (Some(candidate), None) => assigned.push((queued, group, candidate)),
-            (None, None) => unassigned.push((queued, group)),
-        }
-    }
-    if queue.run_times.are_known() {
-        starts::regroup_by_run_time(&snapshot, &queue.run_times, &mut assigned);
-    }
-    let forecast = Forecast::new(&snapshot, &queue, (&assigned, &unassigned), now);
-    starts::release_in_turn(&mut snapshot, &queue.run_times, &mut assigned, &mut plan);
-    let waiting = (&assigned[..], &mut unassigned);
-    let held = overflow::handle(&mut snapshot, &queue, (planned, forecast), waiting, &mut plan);
+    let assign::Assignment { mut assigned, mut without_room, room_left } =
+        assign::to_nodes(&queue, &nodes, &run_times, now);
+    let changes = (assigned.iter().map(|it| (it.pod, true)))
+        .chain(without_room.iter().map(|pod| (*pod, false)))
+        .filter(|(pod, has_room)| pod.room_since.is_some() != *has_room);
+    plan.room_changes.extend(changes.map(|(pod, has_room)| (pod.uid.clone(), has_room)));
 
-    let for_a_node = unassigned.iter().map(|&(queued, _)| (queued, WaitReason::Node));
-    let for_a_start = assigned.iter().map(|&(queued, ..)| (queued, queued.wait_when_assigned()));
-    let aside = queue.aside.iter().map(|(queued, wait)| (queued, *wait));
-    let in_a_window = held.iter().map(|&(queued, _)| (queued, WaitReason::Window));
-    let waiting = aside.chain(for_a_node).chain(for_a_start).chain(in_a_window);
+    let held = windows::hold(&mut without_room, &assigned, &nodes, &room_left, &run_times, now);
+    let demand = scale_up::Demand::of(&without_room, &nodes, &room_left, now);
+    starts::release(&mut assigned, &mut nodes, &demand.is_in_a_hurry, now, &mut plan);
+    no_room::send_to_scheduler(&mut without_room, at_the_scheduler, &mut nodes, now, &mut plan);
+    demand.show(&without_room, &assigned, &held, &nodes, now, &mut plan);
+
+    let waiting = (queue.aside.iter().map(|(pod, reason)| (pod, *reason)))
+        .chain(without_room.iter().map(|pod| (*pod, WaitReason::Node)))
+        .chain(assigned.iter().map(|it| (it.pod, WaitReason::Start)))
+        .chain(held.iter().map(|pod| (*pod, WaitReason::Window)));
     waiting::explain_and_dry_run(state, waiting, now, &mut plan);
     plan
 }

@@ -1,17 +1,17 @@
 //! What the plan keeps of a pod. Every pod of the cluster is watched, so that is little.
 
 mod condense;
-mod deadlines;
+mod limits;
 mod rules;
 mod spot;
 mod status;
-mod transitions;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, SystemTime};
 
-pub use self::deadlines::Deadlines;
+pub use self::limits::WaitLimits;
 pub use self::spot::{Attempt, Ending};
+use super::workloads::WorkloadId;
 use super::{ReleaseReason, WaitReason};
 use crate::k8s::pod::Pairs;
 use crate::k8s::resources::Resources;
@@ -24,10 +24,8 @@ pub struct Pod {
     pub stage: Stage,
     /// For a paced pod, until it has a node.
     pub unbound: Option<Box<UnboundInfo>>,
-    /// For a paced pod, until it runs.
-    pub(super) model: Option<RuleCoverage>,
-    /// Why the gate was removed, likewise.
-    pub(super) release: Option<ReleaseReason>,
+    /// The node that the scheduler has promised to a pod that is not paced, once its victims have ended.
+    pub(super) preempts_on: Option<Box<str>>,
     pub(super) requests: Resources,
     /// Only where that is above its requests.
     expected_use: Option<Box<Resources>>,
@@ -46,6 +44,8 @@ pub struct Pod {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
+    pub workload: Option<WorkloadId>,
+    /// By its row.
     pub expected: Option<Duration>,
     /// Once it runs.
     pub since: Option<SystemTime>,
@@ -57,7 +57,6 @@ pub enum Stage {
     Gated,
     /// Before the scheduler, which may have tried it and failed.
     Unbound {
-        nominated: Option<Box<str>>,
         is_refused: bool,
     },
     Starting {
@@ -77,6 +76,7 @@ pub enum Stage {
     Failed {
         node: Option<Box<str>>,
     },
+    Succeeded,
     /// Gated by others only, or deleted before it had a node.
     Aside,
 }
@@ -124,16 +124,22 @@ pub struct UnboundInfo {
     pub created: SystemTime,
     /// The uid of the Job that owns the pod.
     pub job: Option<Box<str>>,
-    pub is_nominated: bool,
+    /// The node in its status. While it is gated, the scheduler keeps its room there free.
+    pub nominated: Option<Box<str>>,
     pub is_marked: bool,
     /// What its condition says.
     pub(super) reported: Option<WaitReason>,
+    /// Why its gate was removed.
+    pub(super) release: Option<ReleaseReason>,
+    pub(super) coverage: RuleCoverage,
     pub(super) kind: RulesHash,
     pub(super) chooser: NodeChooser,
     pub(super) has_claim: bool,
     pub(super) settings: Option<PaceSettings>,
     /// At its creation, until its own deadline or its framework's.
     pub(super) time_left: Option<Duration>,
+    /// What its framework's start time-out allows.
+    pub(super) framework_limit: Option<Duration>,
     pub(super) has_other_gate: bool,
     pub(super) may_preempt: bool,
     /// The JSON of a `Placement`.
@@ -177,10 +183,6 @@ impl Pod {
         self.expected_use.as_deref().unwrap_or(&self.requests)
     }
 
-    pub(super) fn expected_run_time(&self) -> Option<Duration> {
-        self.run?.expected
-    }
-
     /// The node that it is bound to.
     pub(super) fn node(&self) -> Option<&str> {
         match &self.stage {
@@ -190,16 +192,13 @@ impl Pod {
         }
     }
 
-    pub(super) fn is_undersized(&self) -> bool {
-        self.expected_use.is_some()
+    /// So that a simulation can show what placement by run time saves.
+    pub(crate) fn hide_run_time(&mut self) {
+        self.run.iter_mut().for_each(|run| (run.expected, run.since) = (None, None));
     }
 
-    /// The node that it is nominated to, although the scheduler has refused it.
-    pub(super) fn refused_nomination(&self) -> Option<&str> {
-        match &self.stage {
-            Stage::Unbound { nominated, is_refused: true } => nominated.as_deref(),
-            _ => None,
-        }
+    pub(super) fn is_refused(&self) -> bool {
+        self.stage == Stage::Unbound { is_refused: true }
     }
 }
 

@@ -9,7 +9,11 @@ use strum::IntoEnumIterator;
 #[strum(serialize_all = "snake_case", const_into_str)]
 pub enum ReleaseReason {
     Nominated,
+    /// It had queued for as long as it may, so it went beyond the limit on starts.
+    Patience,
     Unmodelled,
+    /// It is next in line for room, and waits for that in the scheduler's queue.
+    NoRoom,
     Preempts,
     MaxWait,
     Deadline,
@@ -20,6 +24,14 @@ pub enum ReleaseReason {
 }
 
 impl ReleaseReason {
+    pub(super) fn comes_with_a_nomination(self) -> bool {
+        matches!(self, Self::Nominated | Self::Patience | Self::Deadline)
+    }
+
+    pub(super) fn may_come_without_room(self) -> bool {
+        matches!(self, Self::NoRoom | Self::Preempts | Self::MaxWait | Self::Deadline)
+    }
+
     pub fn by_the_plan() -> impl Iterator<Item = Self> {
         Self::iter().filter(|reason| !matches!(reason, Self::Manual | Self::NoController))
     }

@@ -6,15 +6,17 @@ mod shapes;
 mod writes;
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::nominations::{NominationHistory, NominationOutcome};
+use super::nominations::{IgnoredNominations, NominationOutcome};
 use super::reclaims::{LostWork, Reclaims};
 use super::throttle::{Namespaces, RateLimiter};
+use super::workloads::RecentPods;
 pub(super) use super::write::WriteState;
 pub use super::write::{NamespaceVerdict, WriteFailure};
-use super::{CronJob, Job, Pod, Stage, WaitReason};
+use super::{CronJob, Job, Plan, Pod, Stage, UnboundInfo, WaitReason};
 use crate::k8s::node::Node;
 use crate::k8s::object::Uid;
 use crate::policy::pace::PaceSettings;
@@ -31,7 +33,8 @@ pub struct State {
     cron_jobs: HashMap<Uid, CronJob>,
     /// Of any off-hours schedule.
     pub next_sleep: Option<SystemTime>,
-    pub(super) nominations: NominationHistory,
+    pub(super) ignored_nominations: IgnoredNominations,
+    pub(super) recent_pods: RecentPods,
     pub(super) reclaims: Reclaims,
     pub(super) namespaces: Namespaces,
     pub(super) dry_runs: RateLimiter,
@@ -49,10 +52,10 @@ pub(super) struct TrackedPod {
     write_ends: Option<SystemTime>,
     /// Until the scheduler has had its say.
     pub sent_to: Option<Arc<str>>,
-    /// When the pod was last seen to change.
-    pub seen: SystemTime,
-    /// It went to another node than the one that it was sent to.
-    pub has_strayed: bool,
+    /// When the pod was first seen in its present stage.
+    pub stage_since: SystemTime,
+    /// While it has no node: since when one has had room for it.
+    pub room_since: Option<SystemTime>,
     pub has_timed_out: bool,
     /// Few pods have one.
     pub history: Option<Box<GateHistory>>,
@@ -81,7 +84,8 @@ impl State {
             jobs: BTreeMap::new(),
             cron_jobs: HashMap::new(),
             next_sleep: None,
-            nominations: NominationHistory::default(),
+            ignored_nominations: IgnoredNominations::default(),
+            recent_pods: RecentPods::default(),
             reclaims: Reclaims::default(),
             namespaces: Namespaces::default(),
             dry_runs: RateLimiter::default(),
@@ -144,7 +148,19 @@ impl State {
         };
         let arrival = self.tick();
         self.reclaims.note_pod(&uid, &pod, earlier.as_ref().map(|it| &it.pod), arrival, now);
-        if matches!(pod.stage, Stage::Failed { .. }) {
+        match (&pod.stage, earlier.as_ref().map(|it| (&it.pod, it.stage_since))) {
+            (Stage::Succeeded, Some((running, _))) => {
+                self.recent_pods.note_success(running, now);
+            }
+            (Stage::Running { .. }, Some((Pod { stage: Stage::Starting { .. }, .. }, since)))
+                if pod.run.is_some() =>
+            {
+                let took = now.duration_since(since).unwrap_or_default();
+                self.recent_pods.note_start(&pod.namespace, took.min(self.start_timeout), now);
+            }
+            _ => {}
+        }
+        if matches!(pod.stage, Stage::Failed { .. } | Stage::Succeeded) {
             return None;
         }
         let Some(mut tracked) = earlier else {
@@ -156,7 +172,7 @@ impl State {
         tracked.write.take_if(|write| match write {
             _ if pod.stage != Stage::Gated => true,
             WriteState::Status | WriteState::Failed(WriteFailure::Outdated) => is_newer,
-            WriteState::Releasing | WriteState::Failed(_) => false,
+            WriteState::Releasing(_) | WriteState::Failed(_) => false,
         });
         let outcome = tracked.sent_to.as_deref().and_then(|sent_to| match &pod.stage {
             Stage::Starting { node, .. } | Stage::Running { node } if **node == *sent_to => {
@@ -166,12 +182,17 @@ impl State {
             Stage::Unbound { is_refused, .. } => is_refused.then_some(NominationOutcome::Ignored),
             _ => None,
         });
-        if let Some((outcome, node)) = outcome.zip(tracked.sent_to.take_if(|_| outcome.is_some())) {
-            self.nominations.record(&tracked.pod, node, outcome, now);
-            tracked.has_strayed = outcome == NominationOutcome::Ignored;
+        let sent_to = tracked.sent_to.take_if(|_| outcome.is_some());
+        if let (Some(NominationOutcome::Ignored), Some(node), Some(unbound)) =
+            (outcome, sent_to, &tracked.pod.unbound)
+        {
+            self.ignored_nominations.add(unbound, node, now);
         }
         tracked.history.take_if(|_| pod.stage != Stage::Gated);
-        self.pods.insert(uid, TrackedPod { pod, seen: now, ..tracked });
+        if discriminant(&pod.stage) != discriminant(&tracked.pod.stage) {
+            tracked.stage_since = now;
+        }
+        self.pods.insert(uid, TrackedPod { pod, ..tracked });
         outcome
     }
 
@@ -180,9 +201,23 @@ impl State {
         self.reclaims.take_lost_work(now)
     }
 
-    /// So that the plan reports it only once.
-    pub fn note_timeout(&mut self, pod: &str) {
-        self.pods.get_mut(pod).into_iter().for_each(|tracked| tracked.has_timed_out = true);
+    /// Keeps what the next plan must know of this one.
+    pub fn note_plan(&mut self, plan: &Plan, now: SystemTime) {
+        for (uid, _) in &plan.timeouts {
+            self.pods.get_mut(uid).into_iter().for_each(|tracked| tracked.has_timed_out = true);
+        }
+        for (uid, has_room) in &plan.room_changes {
+            self.pods
+                .get_mut(uid)
+                .into_iter()
+                .for_each(|it| it.room_since = has_room.then_some(now));
+        }
+        self.ignored_nominations.forget_old(now);
+    }
+
+    /// Call it now and then.
+    pub fn forget_old_pods(&mut self, now: SystemTime) {
+        self.recent_pods.forget_old(now);
     }
 
     /// Call it when no pod waits, since namespaces come and go.
@@ -192,7 +227,7 @@ impl State {
 
     /// In some namespace.
     pub fn is_slowed(&self) -> bool {
-        self.nominations.slows_any()
+        self.ignored_nominations.slow_any_pods()
     }
 
     /// Those in this namespace by name, each with whether autoscalers can see it yet.
@@ -209,18 +244,24 @@ impl State {
 }
 
 impl TrackedPod {
-    fn new(pod: Pod, arrival: u64, seen: SystemTime) -> Self {
+    fn new(pod: Pod, arrival: u64, now: SystemTime) -> Self {
+        // A pod's patience runs from its creation, unless an earlier leader found no room for it.
+        let was_held_up = |it: &&UnboundInfo| it.is_marked || it.wait() != WaitReason::Start;
         Self {
+            room_since: pod.gated().filter(|it| !was_held_up(it)).map(|it| it.created.min(now)),
             pod,
             arrival,
-            seen,
+            stage_since: now,
             write: None,
             write_ends: None,
             sent_to: None,
-            has_strayed: false,
             has_timed_out: false,
             history: None,
         }
+    }
+
+    pub fn is_unmarkable(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.is_unmarkable)
     }
 
     pub fn refusal(&self) -> Option<&str> {

@@ -6,6 +6,7 @@ mod nodes;
 mod nominations;
 mod order;
 mod overflow;
+mod patience;
 mod refusals;
 mod repeatable;
 mod run_times;
@@ -36,9 +37,11 @@ struct TestCluster {
     begun: Vec<Step>,
 }
 
+/// The parts between semicolons are merged one after another.
 fn merged(mut base: Value, fields: &str) -> Value {
-    let fields = serde_saphyr::from_str(&format!("{{{fields}}}")).unwrap();
-    json_patch::merge(&mut base, &fields);
+    for part in fields.split(';') {
+        json_patch::merge(&mut base, &serde_saphyr::from_str(&format!("{{{part}}}")).unwrap());
+    }
     base
 }
 
@@ -50,6 +53,14 @@ fn asks(requests: &str) -> String {
 /// The field of a pod that is expected to run for this long.
 fn takes(run_time: &str) -> String {
     format!("metadata: {{annotations: {{jobpack.dev/expected-duration: {run_time}}}}}")
+}
+
+/// The field of a pod that may queue for a start slot for hours.
+fn patient(limit: u32) -> String {
+    let settings = format!(r#"{{"maxStartingPerNode":{limit},"maxWaitSeconds":9000}}"#);
+    format!(
+        "metadata: {{annotations: {{jobpack.dev/expected-duration: 100h, jobpack.dev/pace: '{settings}'}}}}"
+    )
 }
 
 /// The field of a pod that jobpack has told what it waits for.
@@ -106,7 +117,7 @@ impl TestCluster {
             name,
             json!({}),
             "Pending",
-            &format!("metadata: {{annotations: {{jobpack.dev/pace: ''}}}}, {fields}"),
+            &format!("metadata: {{annotations: {{jobpack.dev/pace: ''}}}}; {fields}"),
         )
     }
 
@@ -119,7 +130,7 @@ impl TestCluster {
     /// Starting where the scheduler chose, after a release for this reason.
     fn landed(&mut self, name: &str, node: &str, why: &str, fields: &str) -> &mut Self {
         let notes = format!("{{jobpack.dev/pace: '', jobpack.dev/released: {why}}}");
-        self.starting(name, node, &format!("metadata: {{annotations: {notes}}}, {fields}"))
+        self.starting(name, node, &format!("metadata: {{annotations: {notes}}}; {fields}"))
     }
 
     fn starting(&mut self, name: &str, node: &str, fields: &str) -> &mut Self {
@@ -142,17 +153,22 @@ impl TestCluster {
     /// Plans, and begins every step that bears on where a pod goes or when. Each is a pod and then its
     /// node, its reason or its mark.
     fn steps(&mut self) -> Vec<String> {
-        self.begin(|order| !matches!(order, PodWrite::DryRun | PodWrite::Explain(_)))
+        self.begin(|order| {
+            !matches!(order, PodWrite::DryRun | PodWrite::Explain(_) | PodWrite::Reserve(_))
+        })
     }
 
     fn begin(&mut self, is_wanted: impl Fn(&PodWrite) -> bool) -> Vec<String> {
         let mut begun = Vec::new();
-        for step in self.plan().steps.into_iter().filter(|step| is_wanted(&step.order)) {
+        let plan = self.plan();
+        self.state.note_plan(&plan, self.now);
+        for step in plan.steps.into_iter().filter(|step| is_wanted(&step.order)) {
             let what = match &step.order {
                 PodWrite::Release { node: Some(node), .. } => node,
                 PodWrite::Release { why, .. } => why.into_str(),
                 PodWrite::Mark(Condition { is_unschedulable: true, .. }) => "marked",
                 PodWrite::Mark(_) => "unmarked",
+                PodWrite::Reserve(_) => "reserved",
                 PodWrite::Withdraw => "withdrawn",
                 PodWrite::DryRun => "tried",
                 PodWrite::KeepOffSpot(_) => "off spot",

@@ -14,8 +14,6 @@ pub enum WaitReason {
     Refused,
     Node,
     Start,
-    /// For a start, and with no limit on the time, since the room came late.
-    Turn,
     OtherGates,
     /// For room to fall free, within its start window.
     Window,
@@ -27,20 +25,19 @@ pub struct Condition {
     /// Autoscalers act on this.
     pub is_unschedulable: bool,
     pub wait: WaitReason,
-    /// `None` for a placeholder, which is never released.
+    /// When this wait is over at the latest. `None` for a pod that keeps its turn until there is room.
     pub due: Option<SystemTime>,
 }
 
 impl WaitReason {
-    const ALL: [Self; 6] =
-        [Self::Refused, Self::Node, Self::Start, Self::Turn, Self::OtherGates, Self::Window];
+    const ALL: [Self; 5] = [Self::Refused, Self::Node, Self::Start, Self::OtherGates, Self::Window];
 
     /// A metric label.
     pub fn label(self) -> &'static str {
         match self {
             Self::Refused => "refused",
             Self::Node => "node",
-            Self::Start | Self::Turn => "start",
+            Self::Start => "start",
             Self::OtherGates => "other_gates",
             Self::Window => "window",
         }
@@ -52,7 +49,6 @@ impl WaitReason {
             Self::Refused => "jobpack is not allowed to remove its gate from this pod",
             Self::Node => "jobpack holds this pod until a node has room for it",
             Self::Start => "jobpack holds this pod until fewer pods are starting on its node",
-            Self::Turn => "jobpack holds this pod until its turn to start",
             Self::OtherGates => "jobpack paces this pod once its other scheduling gates are gone",
             Self::Window => "jobpack holds this pod to save nodes, until other jobs have made room",
         }
@@ -65,29 +61,23 @@ impl WaitReason {
     pub(super) fn read(message: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|wait| message.starts_with(wait.opening()))
     }
-
-    /// Whether the pod could not have run, had its gate been gone.
-    pub(super) fn is_beyond_pacing(self) -> bool {
-        matches!(self, Self::Refused | Self::Node | Self::Turn)
-    }
 }
 
 impl Condition {
+    pub fn reason(&self) -> &'static str {
+        if self.is_unschedulable { "Unschedulable" } else { "SchedulingGated" }
+    }
+
     /// `refusal` is the API server's answer to the last attempt at the gate.
     pub fn message(&self, refusal: Option<&str>) -> String {
         let opening = self.wait.opening();
-        let Some(due) = self.due.map(timestamp) else { return opening.into() };
-        match self.wait {
-            WaitReason::Refused => {
+        match (self.wait, self.due.map(timestamp)) {
+            (WaitReason::Refused, _) => {
                 format!("{opening}, and keeps trying: {}", refusal.unwrap_or("no answer"))
             }
-            WaitReason::Node | WaitReason::Window => format!(
-                "{opening}. It is released by {due} at the latest, or in its turn if the room comes late"
-            ),
-            WaitReason::Turn => format!("{opening}. It was due by {due}, but could not go in time"),
-            WaitReason::Start | WaitReason::OtherGates => {
-                format!("{opening}. It is released by {due} at the latest")
-            }
+            (_, None) => opening.into(),
+            (WaitReason::Window, Some(due)) => format!("{opening}. Its window ends at {due}"),
+            (_, Some(due)) => format!("{opening}. It is released by {due} at the latest"),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! A write to a pod, and how it can end.
 
+use super::ReleaseReason;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WriteState {
-    Releasing,
+    Releasing(ReleaseReason),
     Status,
     Failed(WriteFailure),
 }

@@ -49,6 +49,10 @@ impl PaceSettings {
         Duration::from_secs(self.start_within_seconds.unwrap_or_default().into())
     }
 
+    pub fn longest_wait(self) -> Duration {
+        self.max_wait().max(self.start_within())
+    }
+
     /// With the window that this text gives, where `0` is none. The error is a cure.
     pub fn starting_within(self, window: &str) -> Result<Self, &'static str> {
         let seconds = u32::try_from(duration::parse(window.trim())?.as_secs()).ok();

@@ -1,4 +1,4 @@
-//! Makes each run's pod, and has the engine patch it by the rows that earlier runs have taught.
+//! Makes each run's pod, and has the engine patch it by the rows that have been learned so far.
 
 use std::collections::hash_map::Entry;
 use std::time::SystemTime;
@@ -7,48 +7,35 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Model;
-use super::trace::{Run, Trace, Workload};
+use super::model::{self, Model};
+use super::pod::{CONTAINER, OFF_SPOT, Pod, Scoring};
+use super::scenario::Scenario;
+use super::trace::{Run, Trace};
 use crate::engine::{self, Snapshot};
 use crate::k8s::node_shapes::{self, StandingPods};
 use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
+use crate::k8s::summary::PodSummary;
 use crate::k8s::{self, names};
-use crate::pacing::{self, Job, timestamp};
+use crate::pacing::{Job, timestamp};
 use crate::policy::PolicySet;
 use crate::usage::UsageTable;
-use crate::usage::document::Record;
-use crate::usage::measure::Sampled;
+use crate::usage::document::Document;
 
-pub const OFF_SPOT: &[bool] = &[false, true];
-const MOST_PATCHED_KEPT: usize = 50_000;
+const MOST_PATCHED_KEPT: usize = 20_000;
 
 pub struct Admission<'a> {
     trace: &'a Trace,
     snapshot: Snapshot,
     given_rows: &'a UsageTable,
-    allocatable: Resources,
-    uses_run_times: bool,
-    /// By workload.
-    histories: Vec<History>,
-    /// By requests and patch. To apply a patch and read the result costs far more than to decide on it.
-    patched: foldhash::HashMap<(Resources, Option<Vec<u8>>), Admitted>,
-}
-
-#[derive(Clone, Default)]
-struct History {
-    row: Record,
-    /// In whole minutes since 1970, the latest first.
-    submissions: [u64; 3],
-}
-
-#[derive(Clone)]
-pub struct Admitted {
-    pub pod: pacing::Pod,
-    pub is_patched: bool,
-    pub is_packed: bool,
-    /// Whether each kind of node that it can use is spot, the preferred one first.
-    pub kinds: &'static [bool],
+    pub learned_rows: Document,
+    node_sizes: Vec<Resources>,
+    pub scenario: Scenario,
+    /// By workload, when it was last submitted: in whole minutes since 1970, the latest first.
+    submissions: Vec<[u64; 3]>,
+    /// By workload, requests and patch. To apply a patch and read the result costs more than to decide on it.
+    patched: foldhash::HashMap<(usize, Resources, Option<Vec<u8>>), Pod>,
+    pub unpatched_runs: usize,
 }
 
 impl<'a> Admission<'a> {
@@ -56,60 +43,61 @@ impl<'a> Admission<'a> {
         trace: &'a Trace,
         (policies, given_rows): (PolicySet, &'a UsageTable),
         model: &Model,
-        uses_run_times: bool,
+        scenario: Scenario,
     ) -> Self {
         let mut snapshot = Snapshot::new(policies, UsageTable::default(), "");
         snapshot.has_controller = true;
-        let node = model.node("node", false);
-        let nodes = std::iter::once((&node, None, StandingPods::default()));
+        let mut node_sizes = model.standing_nodes.clone();
+        node_sizes.extend(model.has_autoscaler.then(|| model.allocatable()));
+        let nodes =
+            Vec::from_iter(node_sizes.iter().map(|size| model::node("", size.clone(), false)));
+        let nodes = nodes.iter().map(|node| (node, None, StandingPods::default()));
         snapshot.node_shapes = node_shapes::of_nodes(nodes, Default::default()).into();
-        let histories = vec![History::default(); trace.workloads.len()];
         Self {
             trace,
             snapshot,
             given_rows,
-            allocatable: model.allocatable(),
-            uses_run_times,
-            histories,
+            learned_rows: Document::default(),
+            node_sizes,
+            scenario,
+            submissions: vec![[0; 3]; trace.workloads.len()],
             patched: Default::default(),
+            unpatched_runs: 0,
         }
     }
 
-    /// `job` is the uid of its Job.
-    pub fn admit(&mut self, run: &Run, job: &str, now: SystemTime) -> Result<Admitted> {
+    pub fn admit(&mut self, run: &Run) -> Result<Pod> {
         let workload = &self.trace.workloads[run.workload];
-        let learned = UsageTable::of_row(&workload.name, &self.histories[run.workload].row);
+        let own_requests = Resources::of(Resource::ALL.map(|it| run.request(it)));
+        ensure!(
+            self.node_sizes.iter().any(|size| size.covers(&own_requests)),
+            "a run of {workload} asks for {} of CPU and {} of memory, which fits no node; raise \
+             --node-cpu or --node-memory",
+            Resource::Cpu.format_amount(run.request(Resource::Cpu)),
+            Resource::Memory.format_amount(run.request(Resource::Memory)),
+        );
+        let learned = self.learned_rows.rows_of(&workload.namespace, &workload.name);
         self.snapshot.usage = Some(self.given_rows.over(&learned).into());
-        let mut manifest = manifest(run, workload);
+        let manifest = self.manifest(run);
         let view = k8s::pod::Pod::deserialize(&manifest)?;
         let patch = engine::decide(&self.snapshot, &workload.namespace, &view).patch;
+        self.unpatched_runs += usize::from(patch.is_none());
         if self.patched.len() == MOST_PATCHED_KEPT {
             self.patched.clear();
         }
-        let asked = Resource::ALL.map(|it| (it.name(), run.request(it))).into_iter().collect();
-        let mut admitted = match self.patched.entry((asked, patch)) {
+        Ok(match self.patched.entry((run.workload, own_requests, patch)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
-                let admitted = apply(&mut manifest, new.key().1.as_deref(), self.uses_run_times)?;
-                new.insert(admitted).clone()
+                let pod = patched(manifest, new.key().2.as_deref(), self.scenario)?;
+                new.insert(pod).clone()
             }
-        };
-        admitted.pod.create(&workload.namespace, job, now);
-        let requests = admitted.pod.requests();
-        ensure!(
-            self.allocatable.covers(requests),
-            "a run of {workload} asks for {} of CPU and {} of memory, which fits no node; raise \
-             --node-cpu or --node-memory",
-            Resource::Cpu.format_amount(requests.get(Resource::Cpu)),
-            Resource::Memory.format_amount(requests.get(Resource::Memory)),
-        );
-        Ok(admitted)
+        })
     }
 
     /// A trace does not say what is a CronJob, so that is any workload that has come at even intervals.
     pub fn note_submission(&mut self, run: &Run) -> Option<Job> {
         let minute = timestamp(run.submitted).as_second().unsigned_abs() / 60;
-        let submissions = &mut self.histories[run.workload].submissions;
+        let submissions = &mut self.submissions[run.workload];
         if submissions[0] != minute {
             *submissions = [minute, submissions[0], submissions[1]];
         }
@@ -119,50 +107,52 @@ impl<'a> Admission<'a> {
             .then(|| Job::followed_at(SystemTime::UNIX_EPOCH + next))
     }
 
-    /// From a run that has ended, and that had these requests.
-    pub fn learn(&mut self, run: &Run, requests: &Resources) {
-        let (seconds, peak_bytes) = (run.duration.as_secs_f64(), run.memory.units());
-        let sampled = Sampled { cores: run.cpu.units(), seconds, peak_bytes, is_typical: true };
-        let requests = Resource::ALL.map(|resource| requests.get(resource).units());
-        let row = &mut self.histories[run.workload].row;
-        row.learn_run(seconds, run.requested.map(|_| sampled), requests);
+    fn manifest(&self, run: &Run) -> Value {
+        let workload = &self.trace.workloads[run.workload];
+        let asked = Resource::ALL.into_iter().filter(|it| run.request(*it) > Quantity::ZERO);
+        let requests = Value::from_iter(asked.map(|it| (it.name(), it.format(run.request(it)))));
+        let mut manifest = json!({
+            "metadata": {
+                "namespace": workload.namespace,
+                "annotations": {names::WORKLOAD: workload.name},
+                "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": "", "uid": ""}],
+            },
+            "spec": {
+                "restartPolicy": "Never",
+                "containers": [{"name": CONTAINER, "resources": {"requests": requests}}],
+            },
+            "status": {"phase": "Pending"},
+        });
+        if let Some(traits) = self.trace.traits.get(&run.workload) {
+            json_patch::merge(&mut manifest, &traits.fields);
+        }
+        manifest
     }
 }
 
-fn apply(manifest: &mut Value, patch: Option<&[u8]>, uses_run_times: bool) -> Result<Admitted> {
+fn patched(mut manifest: Value, patch: Option<&[u8]>, scenario: Scenario) -> Result<Pod> {
     if let Some(patch) = patch {
-        json_patch::patch(manifest, &serde_json::from_slice::<json_patch::Patch>(patch)?)?;
-    }
-    if let Some(notes) = manifest["metadata"]["annotations"].as_object_mut()
-        && !uses_run_times
-    {
-        notes.remove(names::EXPECTED_DURATION);
+        json_patch::patch(&mut manifest, &serde_json::from_slice::<json_patch::Patch>(patch)?)?;
     }
     let rules = &manifest["spec"]["affinity"]["nodeAffinity"];
     let preferred = &rules["preferredDuringSchedulingIgnoredDuringExecution"][0]["preference"];
-    Ok(Admitted {
+    let object: PodSummary = serde_json::from_str(&manifest.to_string())?;
+    Ok(Pod {
         kinds: match preferred["matchExpressions"][0]["operator"].as_str() {
             _ if rules["requiredDuringSchedulingIgnoredDuringExecution"].is_object() => &[true],
             Some("In") => &[true, false],
             _ => OFF_SPOT,
         },
-        pod: pacing::Pod::read(&manifest.to_string())?,
-        is_patched: patch.is_some(),
-        is_packed: manifest.pointer("/spec/affinity/podAffinity").is_some(),
-    })
-}
-
-fn manifest(run: &Run, workload: &Workload) -> Value {
-    let asked = Resource::ALL.into_iter().filter(|it| run.request(*it) > Quantity::ZERO);
-    let requests = Value::from_iter(asked.map(|it| (it.name(), it.format(run.request(it)))));
-    json!({
-        "metadata": {
-            "annotations": {names::WORKLOAD: workload.name},
-            "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": ""}],
+        scoring: match manifest.pointer("/spec/affinity/podAffinity") {
+            Some(_) => Scoring::MostPods,
+            None if scenario == Scenario::MostAllocated => Scoring::MostAllocated,
+            None => Scoring::LeastAllocated,
         },
-        "spec": {
-            "restartPolicy": "Never",
-            "containers": [{"name": "main", "resources": {"requests": requests}}],
-        },
+        requests: object.requests(),
+        object,
+        uid: "".into(),
+        run: 0,
+        created: SystemTime::UNIX_EPOCH,
+        running_since: None,
     })
 }

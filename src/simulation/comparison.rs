@@ -47,6 +47,7 @@ pub struct Comparison {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub floor_cost: Option<f64>,
     pub spread: Outcome,
+    pub most_allocated: Outcome,
     pub packed: Outcome,
     pub jobpack: Outcome,
     /// What each would make of `jobpack`, by itself.
@@ -124,7 +125,7 @@ impl Study {
 
     fn scenarios(&self) -> Vec<Scenario> {
         let changes = self.changes.iter().filter_map(|(_, scenario)| scenario.ok());
-        [Scenario::Spread, Scenario::Packed, Scenario::Jobpack]
+        [Scenario::Spread, Scenario::MostAllocated, Scenario::Packed, Scenario::Jobpack]
             .into_iter()
             .chain(changes)
             .chain(self.spot_scenarios())
@@ -144,8 +145,9 @@ impl Study {
     pub(super) fn play(&self, scenario: Scenario, on_run: &dyn Fn()) -> Result<Outcome> {
         let given =
             PolicySet::parse(&self.policies).map_err(|_| anyhow!("the policies are invalid"))?;
-        let (model, inputs) = (scenario.model(self.model), (scenario.policies(given), &self.usage));
-        let admission = Admission::new(&self.trace, inputs, &model, scenario != Scenario::Packed);
+        let (model, inputs) =
+            (scenario.model(&self.model), (scenario.policies(given), &self.usage));
+        let admission = Admission::new(&self.trace, inputs, &model, scenario);
         Cluster::new(&self.trace, model, admission).play(on_run)
     }
 
@@ -161,7 +163,7 @@ impl Study {
     pub fn compare(&self, on_run: &(dyn Fn() + Sync)) -> Result<Comparison> {
         let mut outcomes = self.play_all(&self.scenarios(), on_run)?.into_iter();
         let mut next = || outcomes.next().ok_or_else(|| anyhow!("a scenario was not played"));
-        let (spread, packed, jobpack) = (next()?, next()?, next()?);
+        let (spread, most_allocated, packed, jobpack) = (next()?, next()?, next()?, next()?);
         let (mut changes, mut notes) = (Vec::new(), self.notes(&jobpack));
         for (change, scenario) in self.changes.iter().cloned() {
             match scenario {
@@ -187,6 +189,7 @@ impl Study {
             floor_cost: self.model.price.map(|price| rounded(price * floor)),
             spot: SpotComparison::of(&jobpack, self.spot_scenarios().into_iter().zip(outcomes)),
             spread,
+            most_allocated,
             packed,
             jobpack,
             changes,

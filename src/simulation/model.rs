@@ -11,19 +11,23 @@ use crate::policy::SpotProvider;
 pub const PROVIDER: SpotProvider = SpotProvider::Karpenter;
 const PODS_PER_NODE: u64 = 110;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Model {
+    /// Of a node that the autoscaler adds.
     pub node_cpu: Quantity,
     pub node_memory: Quantity,
     /// From the autoscaler's decision until the node takes pods.
     pub scale_up_delay: Duration,
-    /// For which a node stays once it is empty.
+    /// For which a node stays once it is found to be empty.
     pub scale_down_delay: Duration,
     /// From a pod's binding until it runs.
     pub start_time: Duration,
     /// Of a node-hour.
     pub price: Option<f64>,
     pub spot: Option<SpotMarket>,
+    /// The sizes of the nodes that are there from the start, and that never go.
+    pub standing_nodes: Vec<Resources>,
+    pub has_autoscaler: bool,
 }
 
 /// Both are shares, from 0 to 1.
@@ -46,16 +50,20 @@ impl SpotMarket {
 
 impl Model {
     pub(super) fn allocatable(&self) -> Resources {
-        let pods = Quantity::from_thousandths(PODS_PER_NODE * 1000);
-        Resources::from_iter([("cpu", self.node_cpu), ("memory", self.node_memory), ("pods", pods)])
+        allocatable(self.node_cpu, self.node_memory)
     }
+}
 
-    pub(super) fn node(&self, name: &str, is_spot: bool) -> Node {
-        let mut node = Node::default();
-        node.metadata.labels = is_spot.then(|| PROVIDER.label()).into_iter().collect();
-        (node.metadata.name, node.status.allocatable) = (name.into(), self.allocatable());
-        node
-    }
+pub fn allocatable(cpu: Quantity, memory: Quantity) -> Resources {
+    let pods = Quantity::from_thousandths(PODS_PER_NODE * 1000);
+    Resources::from_iter([("cpu", cpu), ("memory", memory), ("pods", pods)])
+}
+
+pub fn node(name: &str, size: Resources, is_spot: bool) -> Node {
+    let mut node = Node::default();
+    node.metadata.labels = is_spot.then(|| PROVIDER.label()).into_iter().collect();
+    (node.metadata.name, node.status.allocatable) = (name.into(), size);
+    node
 }
 
 pub fn hours(time: Duration) -> f64 {

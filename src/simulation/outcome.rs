@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::model::{Model, hours};
 use super::nodes::Nodes;
+use crate::k8s::resources::Resources;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,8 +25,10 @@ pub struct Outcome {
     pub wait_max_seconds: u64,
     /// That had a window, and began to run after its end.
     pub late_runs: usize,
-    /// The CPU that its pods used.
+    /// The CPU that its pods wanted.
     pub fullest_node_percent: f64,
+    /// Jobs that a node killed as it ran out of memory.
+    pub kills: usize,
     /// If any node was spot.
     #[serde(flatten)]
     pub spot: Option<SpotOutcome>,
@@ -52,6 +55,7 @@ pub struct Log {
     pub stays: Vec<Stay>,
     /// Each node's launch and removal.
     pub nodes: Vec<[SystemTime; 2]>,
+    pub kills: usize,
     pub waits: Vec<Duration>,
     pub late_runs: usize,
     pub unpatched_runs: usize,
@@ -64,9 +68,19 @@ pub struct Stay {
     pub run: usize,
     pub node: usize,
     pub time: [SystemTime; 2],
-    pub requested_cores: f64,
+    pub requests: Resources,
+    #[cfg_attr(not(test), expect(dead_code, reason = "the twin test reads it"))]
+    pub history: StayHistory,
     /// Its share of them.
     pub node_hours: f64,
+}
+
+#[derive(Debug)]
+#[cfg_attr(not(test), expect(dead_code, reason = "the twin test reads it"))]
+pub struct StayHistory {
+    pub created: SystemTime,
+    pub running_since: Option<SystemTime>,
+    pub has_succeeded: bool,
 }
 
 /// To the hundredth, which is more than a model can claim.
@@ -77,7 +91,7 @@ pub fn rounded(figure: f64) -> f64 {
 impl Outcome {
     /// Once the last node has gone.
     pub(super) fn new(mut log: Log, nodes: &Nodes, model: &Model) -> Self {
-        log.nodes = nodes.all.iter().map(|node| [node.launched, node.changed]).collect();
+        log.nodes = nodes.all.iter().map(|node| [node.launched, node.counted_until]).collect();
         let paid = |[from, to]: &[SystemTime; 2]| to.duration_since(*from).unwrap_or_default();
         let node_hours = hours(log.nodes.iter().map(paid).sum());
         let on_spot = log.nodes.iter().zip(&nodes.all).filter(|(_, node)| node.is_spot);
@@ -91,7 +105,9 @@ impl Outcome {
         };
         Self {
             node_hours: rounded(node_hours),
-            booting_node_hours: rounded(hours(model.scale_up_delay) * nodes.all.len() as f64),
+            booting_node_hours: rounded(hours(
+                nodes.all.iter().map(|it| paid(&[it.launched, it.arrived])).sum(),
+            )),
             empty_node_hours: rounded(hours(nodes.all.iter().map(|node| node.empty_for).sum())),
             billed_node_hours: rounded(billed),
             cost: model.price.map(|price| rounded(price * billed)),
@@ -106,7 +122,10 @@ impl Outcome {
             wait_p99_seconds: wait(99),
             wait_max_seconds: wait(100),
             late_runs: log.late_runs,
-            fullest_node_percent: rounded(100.0 * nodes.highest_load / model.node_cpu.units()),
+            fullest_node_percent: rounded(
+                100.0 * nodes.all.iter().map(|it| it.highest_cpu_load).fold(0.0, f64::max),
+            ),
+            kills: log.kills,
             log,
         }
     }

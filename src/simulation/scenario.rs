@@ -12,6 +12,8 @@ use crate::policy::{Direction, Pace, Policy, PolicySet, Spot, SpotMode};
 pub enum Scenario {
     /// No policy at all.
     Spread,
+    /// No policy either, under a scheduler that takes the fullest node.
+    MostAllocated,
     /// With no run times and no windows.
     Packed,
     Jobpack,
@@ -23,15 +25,20 @@ pub enum Scenario {
 }
 
 impl Scenario {
-    pub fn model(self, given: Model) -> Model {
+    pub fn model(self, given: &Model) -> Model {
+        let given = given.clone();
         match self {
             Self::ScaleDownDelay(scale_down_delay) => Model { scale_down_delay, ..given },
             _ => given,
         }
     }
 
+    pub fn has_jobpack(self) -> bool {
+        !matches!(self, Self::Spread | Self::MostAllocated)
+    }
+
     pub fn policies(self, given: PolicySet) -> PolicySet {
-        if self == Self::Spread { PolicySet::none() } else { given.edited(|it| self.edit(it)) }
+        if self.has_jobpack() { given.edited(|it| self.edit(it)) } else { PolicySet::none() }
     }
 
     fn edit(self, policy: &mut Policy) {
@@ -53,7 +60,7 @@ impl Scenario {
             Self::Spot(mode, max_run_time) => {
                 policy.spot = Some(Spot { max_run_time, ..Spot::new(PROVIDER, mode) })
             }
-            Self::Spread | Self::Jobpack | Self::ScaleDownDelay(_) => {}
+            Self::Spread | Self::MostAllocated | Self::Jobpack | Self::ScaleDownDelay(_) => {}
         }
     }
 }

@@ -1,56 +1,53 @@
-//! kube-scheduler's choice for a pod that has no nominated node, much simplified.
+//! kube-scheduler's choice of a node, much simplified. It does not preempt.
 
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
 
-use super::nodes::{FirstFit, Nodes};
-use crate::k8s::quantity::{Quantity, Resource};
-use crate::k8s::resources::Resources;
+use super::nodes::{Node, Nodes};
+use super::pod::{Pod, Scoring};
+use crate::k8s::quantity::Resource;
 
-/// For one kind of node and one round, in which no pod ends.
-pub struct Scheduler {
-    fullest_first: Vec<usize>,
-    first_fit: FirstFit,
-    /// By free CPU as last seen, and then by the fewest pods.
-    emptiest_first: BinaryHeap<(Emptiness, usize)>,
+/// By node, the numbers of the pods that are nominated to it.
+pub type Nominations = BTreeMap<usize, Vec<usize>>;
+
+pub fn choose(
+    pod: &Pod,
+    nodes: &Nodes,
+    nominations: &Nominations,
+    pods: &BTreeMap<usize, Pod>,
+) -> Option<usize> {
+    let has_room = |index: &usize| {
+        let free = &nodes.all[*index].free;
+        free.covers(&pod.requests)
+            && nominations.get(index).is_none_or(|numbers| {
+                // It keeps room for the nominated pods, unless their priority is lower.
+                let others = numbers
+                    .iter()
+                    .filter_map(|it| pods.get(it))
+                    .filter(|it| it.object.node().is_none());
+                let ahead = others.filter(|it| {
+                    it.uid != pod.uid && it.object.spec.priority >= pod.object.spec.priority
+                });
+                let mut free = free.clone();
+                ahead.for_each(|other| free.subtract(&other.requests));
+                free.covers(&pod.requests)
+            })
+    };
+    let best_of_kind = |is_spot: &bool| {
+        let open = nodes.of_kind(&nodes.ready, *is_spot).filter(has_room);
+        open.min_by_key(|index| rank(&nodes.all[*index], pod.scoring))
+    };
+    let nominated = pod.nominated().filter(|index| nodes.ready.contains(index)).filter(has_room);
+    nominated.or_else(|| pod.kinds.iter().find_map(best_of_kind))
 }
 
-type Emptiness = (Quantity, std::cmp::Reverse<usize>);
-
-fn emptiness(nodes: &Nodes, index: usize) -> Emptiness {
-    (nodes.all[index].free.get(Resource::Cpu), std::cmp::Reverse(nodes.all[index].pods.len()))
-}
-
-impl Scheduler {
-    pub fn new(nodes: &Nodes, is_spot: bool) -> Self {
-        let mut fullest_first = Vec::from_iter(nodes.of_kind(&nodes.ready, is_spot));
-        fullest_first.sort_by_key(|index| std::cmp::Reverse(nodes.all[*index].pods.len()));
-        let emptiest_first = fullest_first.iter().map(|it| (emptiness(nodes, *it), *it)).collect();
-        Self { fullest_first, first_fit: FirstFit::default(), emptiest_first }
-    }
-
-    /// A packed pod goes to the node with the most pods, and any other to the emptiest.
-    pub fn choose(
-        &mut self,
-        nodes: &Nodes,
-        requests: &Resources,
-        is_packed: bool,
-    ) -> Option<usize> {
-        let emptiest = (!is_packed).then(|| self.emptiest(nodes)).flatten();
-        emptiest.filter(|index| nodes.all[*index].free.covers(requests)).or_else(|| {
-            let order = &self.fullest_first;
-            let at = self.first_fit.find(requests, order.len(), |at| &nodes.all[order[at]].free)?;
-            Some(order[at])
-        })
-    }
-
-    fn emptiest(&mut self, nodes: &Nodes) -> Option<usize> {
-        loop {
-            let mut top = self.emptiest_first.peek_mut()?;
-            let current = emptiness(nodes, top.1);
-            if top.0 == current {
-                return Some(top.1);
-            }
-            top.0 = current;
-        }
+/// Lower is better.
+fn rank(node: &Node, scoring: Scoring) -> [i64; 2] {
+    let share_free = |it| node.free.get(it).units() / node.size.get(it).units();
+    let allocated = -(Resource::ALL.map(share_free).iter().sum::<f64>() * 1e4) as i64;
+    let pods = node.tenants.len() as i64;
+    match scoring {
+        Scoring::LeastAllocated => [allocated, pods],
+        Scoring::MostAllocated => [-allocated, -pods],
+        Scoring::MostPods => [-pods, allocated],
     }
 }

@@ -22,6 +22,8 @@ fn model() -> Model {
         start_time: Duration::from_secs(10),
         price: Some(2.0),
         spot: None,
+        standing_nodes: Vec::new(),
+        has_autoscaler: true,
     }
 }
 
@@ -58,14 +60,14 @@ fn hourly(seed: u64, are_regular: bool) -> String {
 
 #[test]
 fn one_run_pays_for_its_nodes_arrival_its_start_and_the_scale_down_delay() {
-    let comparison = study(&format!("a,b,{START},1h48m20s,4")).compare(&|| {}).unwrap();
-    assert_eq!((comparison.floor_node_hours, comparison.floor_cost), (0.45, Some(0.9)));
+    let comparison = study(&format!("a,b,{START},1h49m50s,4")).compare(&|| {}).unwrap();
+    assert_eq!((comparison.floor_node_hours, comparison.floor_cost), (0.46, Some(0.92)));
     for it in [&comparison.spread, &comparison.packed, &comparison.jobpack] {
-        assert_eq!((it.node_hours, it.cost, it.wait_p99_seconds), (2.0, Some(4.0), 90));
+        assert_eq!((it.node_hours, it.cost, it.wait_p99_seconds), (2.03, Some(4.05), 90));
         assert_eq!((it.empty_node_hours, it.fullest_node_percent), (0.17, 25.0));
     }
     let savings = Vec::from_iter(comparison.changes.iter().map(|it| it.saved_node_hours));
-    assert_eq!((savings, comparison.top_workloads[0].node_hours), (vec![0.0, 0.15], 1.81));
+    assert_eq!((savings, comparison.top_workloads[0].node_hours), (vec![0.0, 0.15], 1.83));
 }
 
 #[test]
@@ -106,7 +108,7 @@ fn a_first_run_overloads_its_node_and_later_ones_are_sized_either_way() {
     assert_eq!(play(&too_low, Scenario::Jobpack).fullest_node_percent, 200.0);
     assert_eq!(
         [nodes(&too_low, Scenario::Spread), nodes(&too_low, Scenario::Jobpack)],
-        [1 + 1, 1 + 3]
+        [1 + 1, 1 + 4]
     );
     let too_high = study(&(burst(0, "500m", "4") + &burst(1, "500m", "4")));
     assert_eq!(

@@ -16,6 +16,16 @@ pub struct Trace {
     /// In order of time, and shuffled within an instant.
     pub(super) runs: Vec<Run>,
     pub(super) workloads: Vec<Workload>,
+    /// By workload, where its pods are not those of a plain Job.
+    pub(super) traits: BTreeMap<usize, Traits>,
+}
+
+#[derive(Debug, Default)]
+pub struct Traits {
+    /// Merged into each pod.
+    pub fields: serde_json::Value,
+    /// In place of the model's.
+    pub start_time: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -35,8 +45,9 @@ pub struct Run {
     pub cpu: Quantity,
     /// Of CPU, if that is known.
     pub requested: Option<Quantity>,
-    /// What it used, and asks for.
+    /// What it used at its peak.
     pub memory: Quantity,
+    pub requested_memory: Option<Quantity>,
 }
 
 impl Trace {
@@ -52,15 +63,23 @@ impl Trace {
         });
         let (mut numbers, mut workloads) = (BTreeMap::new(), Vec::new());
         let numbered = |run: PodRun| {
-            let PodRun { namespace, workload: name, submitted, duration, cpu, requested, memory } =
-                run;
+            let PodRun {
+                namespace,
+                workload: name,
+                submitted,
+                duration,
+                cpu,
+                requested,
+                memory,
+                requested_memory,
+            } = run;
             let workload = *numbers.entry(Workload { namespace, name }).or_insert_with_key(|it| {
                 workloads.push(it.clone());
                 workloads.len() - 1
             });
-            Run { workload, submitted, duration, cpu, requested, memory }
+            Run { workload, submitted, duration, cpu, requested, memory, requested_memory }
         };
-        Self { runs: runs.into_iter().map(numbered).collect(), workloads }
+        Self { runs: runs.into_iter().map(numbered).collect(), workloads, traits: BTreeMap::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -69,7 +88,7 @@ impl Trace {
 
     /// If not, each run asks for what it uses, and there is nothing to size.
     pub(super) fn has_requests(&self) -> bool {
-        self.runs.iter().any(|run| run.requested.is_some())
+        self.runs.iter().any(|run| run.requested.or(run.requested_memory).is_some())
     }
 }
 
@@ -77,7 +96,7 @@ impl Run {
     pub fn request(&self, resource: Resource) -> Quantity {
         match resource {
             Resource::Cpu => self.requested.unwrap_or(self.cpu),
-            Resource::Memory => self.memory,
+            Resource::Memory => self.requested_memory.unwrap_or(self.memory),
         }
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::cells::{self, Column, Sheet, ValidRow};
 use super::read::MAX_ROWS;
 use super::sheet::Layout;
-use super::{ANY, UsageTable};
+use super::{ANY, Layer, Row, UsageTable, Workloads};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
 use crate::k8s::duration;
@@ -164,6 +164,27 @@ impl Document {
         }
         first.comments_above.append(comments);
         Ok(())
+    }
+
+    /// The rows of one namespace whose workloads begin with this name, as a table to look pods up in.
+    pub fn rows_of(&self, namespace: &str, workload: &str) -> UsageTable {
+        let first = Key {
+            namespace: namespace.into(),
+            workload: workload.into(),
+            container: String::new(),
+        };
+        let is_wanted =
+            |key: &Key| key.namespace == namespace && key.workload.starts_with(workload);
+        let mut workloads = Workloads::new();
+        for (key, record) in self.records.range(first..).take_while(|(key, _)| is_wanted(key)) {
+            let ([cpu, memory], duration) =
+                (record.amounts, duration::parse(&record.duration).ok());
+            let [namespace, container] =
+                [&key.namespace, &key.container].map(|it| it.as_str().into());
+            let row = Row { namespace, container, cpu, memory, duration, offset: 0 };
+            workloads.entry(key.workload.as_str().into()).or_default().push(row);
+        }
+        UsageTable { layers: vec![Layer { source: String::new(), workloads }.into()] }
     }
 
     /// Whether there were any.

@@ -16,7 +16,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::metrics::{MetricsList, NodeMetrics, PodMetrics};
+pub use self::metrics::{ContainerMetrics, MetricsList, Name, NodeMetrics, PodMetrics};
 pub use self::pod::JobPod;
 use self::run::{ContainerRun, Run};
 use super::document::Key;

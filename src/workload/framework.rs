@@ -30,6 +30,8 @@ pub struct Framework {
     pub reserved_keys: &'static [&'static str],
     /// The environment variable in which its pods carry their deadline.
     pub deadline_variable: Option<&'static str>,
+    /// By default, it gives up on a pod that has not started after this long.
+    pub start_timeout_seconds: Option<u64>,
     /// If `preview` can derive its pods from manifests.
     pub kinds: Option<Kinds>,
 }
@@ -77,6 +79,7 @@ impl Framework {
             helpers: Helpers::Named(&[]),
             reserved_keys: &[],
             deadline_variable: None,
+            start_timeout_seconds: None,
             kinds: None,
         }
     }

@@ -8,7 +8,7 @@ mod volcano;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::framework::Lifetime::{Endless, Finite, Unknown};
 use super::framework::{Framework, Helpers, Kinds};
@@ -92,6 +92,7 @@ pub const FRAMEWORKS: &[Framework] = &[
     Framework {
         helpers: Helpers::Named(&["airflow-xcom-sidecar"]),
         retries: AIRFLOW_RETRIES,
+        start_timeout_seconds: Some(120),
         ..Framework::new(
             "Airflow's pod operator",
             &[Is(Label("kubernetes_pod_operator"), "True")],
@@ -106,6 +107,7 @@ pub const FRAMEWORKS: &[Framework] = &[
     Framework {
         helpers: Helpers::Named(&["git-sync", "worker-kerberos"]),
         retries: AIRFLOW_RETRIES,
+        start_timeout_seconds: Some(600),
         ..Framework::new(
             "Airflow's executor",
             &[Is(Label("kubernetes_executor"), "True"), Has(Label("airflow-worker"))],
@@ -124,17 +126,22 @@ pub const FRAMEWORKS: &[Framework] = &[
             },
         )
     },
-    Framework::new(
-        "Dagster's runs",
-        &[Has(DAGSTER_JOB), JobPrefix("dagster-run")],
-        Naming::Parts {
-            alternatives: &[&[Word(DAGSTER_JOB)]],
-            prefix: &[Word(DAGSTER_LOCATION)],
-            suffix: &[],
-        },
-    ),
+    Framework {
+        start_timeout_seconds: Some(180),
+        ..Framework::new(
+            "Dagster's runs",
+            &[Has(DAGSTER_JOB), JobPrefix("dagster-run")],
+            Naming::Parts {
+                alternatives: &[&[Word(DAGSTER_JOB)]],
+                prefix: &[Word(DAGSTER_LOCATION)],
+                suffix: &[],
+            },
+        )
+    },
     Framework {
         retries: Retries::Same(&[Label("prefect.io/flow-run-id")]),
+        // That of prefect-kubernetes before 0.6. No label tells the version.
+        start_timeout_seconds: Some(60),
         ..Framework::new(
             "Prefect",
             &[Has(PREFECT_FLOW)],
@@ -192,7 +199,7 @@ pub const FRAMEWORKS: &[Framework] = &[
         retries: Retries::SAME_OWNER,
         ..Framework::new(
             "Tekton",
-            &[Owner("tekton.dev", "TaskRun")],
+            &[TASK_RUN],
             // A pipeline that is written inline has the name of its run.
             Naming::of(&[
                 &[Run(Label("tekton.dev/pipeline")), Word(Label("tekton.dev/pipelineTask"))],
@@ -215,6 +222,7 @@ pub const FRAMEWORKS: &[Framework] = &[
     Framework {
         // A service's container can have any name.
         helpers: Helpers::AllBut("build"),
+        start_timeout_seconds: Some(180),
         ..Framework::new(
             "GitLab Runner",
             &[Has(GITLAB_JOB), Has(Label("job.runner.gitlab.com/pod"))],
@@ -234,6 +242,7 @@ pub const FRAMEWORKS: &[Framework] = &[
             Annotation("buildkite.com/build-url"),
             Annotation("buildkite.com/step-key"),
         ]),
+        start_timeout_seconds: Some(900),
         ..Framework::new(
             "Buildkite",
             &[Has(BUILDKITE_PIPELINE), JobPrefix("buildkite")],
@@ -245,6 +254,9 @@ pub const FRAMEWORKS: &[Framework] = &[
     },
     jenkins::FRAMEWORK,
 ];
+
+/// Kueue puts this label on the pods of a workload that it has admitted.
+pub const KUEUE_POD_SET: &str = "kueue.x-k8s.io/podset";
 
 const AIRFLOW_RETRIES: Retries =
     Retries::Same(&[Label("run_id"), Label("dag_id"), Label("task_id"), Label("map_index")]);
@@ -262,6 +274,7 @@ const SPARK_APP: Key = Label("spark-app-name");
 const SPARK_EXECUTOR: Sign = Is(SPARK_ROLE, "executor");
 const SPARK_ROLE: Key = Label("spark-role");
 const SPARK_SCHEDULE: Key = Label("sparkoperator.k8s.io/scheduled-app-name");
+const TASK_RUN: Sign = Owner("tekton.dev", "TaskRun");
 const TRAINING_JOB: Key = Label("training.kubeflow.org/job-name");
 
 pub fn all() -> impl Iterator<Item = &'static Framework> {
@@ -288,8 +301,16 @@ pub fn of_kind(group: &str, kind: &str) -> Option<&'static Kinds> {
     })
 }
 
-/// When the pod's framework will end it.
-pub fn deadline(pod: &PodSummary) -> Option<SystemTime> {
+/// At its creation, the time until the pod or its framework ends it.
+pub fn time_left(pod: &PodSummary, created: SystemTime) -> Option<Duration> {
+    let own = pod.spec.active_deadline_seconds.map(Duration::from_secs);
+    // Tekton gives the pod half as much again as the TaskRun has.
+    let own = own.map(|it| if TASK_RUN.is_on(&pod.metadata) { it / 3 * 2 } else { it });
+    let frameworks = deadline(pod).map(|it| it.duration_since(created).unwrap_or_default());
+    own.into_iter().chain(frameworks).min()
+}
+
+fn deadline(pod: &PodSummary) -> Option<SystemTime> {
     let mut variables = pod.spec.containers.iter().flat_map(|container| &container.env);
     let found =
         variables.find(|variable| all().any(|it| it.deadline_variable == Some(&variable.name)))?;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::framework::{Framework, Lifetime};
-use super::frameworks::{FRAMEWORKS, OWNERS};
+use super::frameworks::{FRAMEWORKS, OWNERS, job};
 use super::metadata::Key::{Annotation, Label};
 use super::metadata::PodMetadata;
 use super::naming::{self, Names};
@@ -107,8 +107,11 @@ impl fmt::Debug for Recognition {
 }
 
 /// Whether it cannot work without other pods that are created with it.
-pub fn is_in_a_gang(pod: &dyn PodMetadata) -> bool {
-    any_is_on(&POD_GROUPS, pod) || FRAMEWORKS.iter().any(|it| any_is_on(it.gang, pod))
+pub fn is_in_a_gang(pod: &dyn PodMetadata, has_subdomain: bool) -> bool {
+    // The ranks of an Indexed Job find each other through a headless Service.
+    has_subdomain && pod.value(Annotation(job::COMPLETION_INDEX)).is_some()
+        || any_is_on(&POD_GROUPS, pod)
+        || FRAMEWORKS.iter().any(|it| any_is_on(it.gang, pod))
 }
 
 pub fn belongs_to_a_service(pod: &dyn PodMetadata) -> bool {

@@ -13,6 +13,7 @@ mod format_2;
 mod install;
 mod kubeconfig;
 mod learning;
+mod never_worse;
 mod off_hours;
 mod pacing;
 mod scheduling;

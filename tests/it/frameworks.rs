@@ -128,14 +128,14 @@ fn only_a_pod_that_will_end_is_packed_and_protected_and_no_gang_is_gated() {
     for case in cases("load", 0) {
         let config = ["--policies", "policies/jobs.yaml", "--policies", &paced];
         let pod = preview(&config, &case.pod());
-        let ends = case.is_protected != Some(false);
+        let [ends, is_paced] = [case.is_protected, case.is_paced].map(|it| it != Some(false));
         assert_eq!(
             [
                 is_protected(&pod),
                 pod["spec"]["affinity"].is_object(),
                 pod["spec"]["schedulingGates"].is_array()
             ],
-            [ends, ends, case.is_paced != Some(false)],
+            [ends, ends && is_paced, is_paced],
             "{}",
             case.name
         );

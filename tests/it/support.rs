@@ -25,6 +25,7 @@ pub mod prometheus;
 pub mod tools;
 pub mod tripwire;
 pub mod turn;
+pub mod twins;
 pub mod volume;
 pub mod webhook;
 

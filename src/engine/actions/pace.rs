@@ -8,10 +8,11 @@ use crate::k8s::pod::Text;
 use crate::policy::Pace;
 use crate::policy::pace::PaceSettings;
 use crate::workload::recognition::is_in_a_gang;
+use crate::workload::start_timeouts::StartTimeout;
 
 pub fn apply<'a>(context: &mut ActionContext<'a, '_>, pace: &'a Pace) {
     if std::mem::replace(&mut context.pass.decided_pace, true) {
-        return context.record(Item::Gate(pace.settings), Err(Reason::EarlierPolicy));
+        return context.record(Item::Gate(pace.settings, None), Err(Reason::EarlierPolicy));
     }
     let own_window = context.pass.draft.annotations.get(names::START_WITHIN);
     let own = own_window.map(|window| pace.settings.starting_within(window));
@@ -22,7 +23,8 @@ pub fn apply<'a>(context: &mut ActionContext<'a, '_>, pace: &'a Pace) {
         None => (pace.settings, pace.annotation.as_str().into()),
     };
     let outcome = add_gate(&mut context.pass.draft, annotation);
-    context.record(Item::Gate(settings), outcome);
+    let timeout = StartTimeout::of(context.pass.draft.pod).filter(|it| !it.after.is_zero());
+    context.record(Item::Gate(settings, timeout), outcome);
     if let Some(Err(_)) = own {
         context.record(Item::OwnWindow, Err(Reason::UnreadableWindow));
     }
@@ -33,14 +35,23 @@ fn add_gate<'a>(draft: &mut Draft<'a>, annotation: Text<'a>) -> Result<(), Reaso
     if is_gated && draft.annotations.get(names::PACE) == Some(&annotation) {
         return Err(Reason::AlreadySet);
     }
-    // Two gangs that took turns could each get half of the room, and neither would ever run.
-    if is_in_a_gang(draft.pod) {
-        return Err(Reason::Gang);
-    }
-    if let Some(reason) = draft.bar_to_gating {
+    if let Some(reason) = why_it_cannot_wait(draft).or(draft.bar_to_gating) {
         return Err(reason);
     }
     draft.adds_gate |= !is_gated;
     draft.annotations.insert(names::PACE, annotation);
     Ok(())
+}
+
+pub fn why_it_cannot_wait(draft: &Draft<'_>) -> Option<Reason> {
+    let has_subdomain = draft.pod.spec.subdomain.as_deref().is_some_and(|it| !it.is_empty());
+    // Two gangs that took turns could each get half of the room, and neither would ever run.
+    if is_in_a_gang(draft.pod, has_subdomain) {
+        return Some(Reason::Gang);
+    }
+    fails_at_a_gate(draft).then_some(Reason::FailsAtGate)
+}
+
+pub fn fails_at_a_gate(draft: &Draft<'_>) -> bool {
+    StartTimeout::of(draft.pod).is_some_and(|timeout| timeout.after.is_zero())
 }

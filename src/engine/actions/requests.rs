@@ -10,10 +10,7 @@ use crate::engine::step::{Item, Reason, Target};
 use crate::k8s::namespace_cache::SyncState;
 use crate::k8s::pod::Resources;
 use crate::k8s::quantity::{ParseError, Quantity, Resource};
-
-/// Kueue puts this on the pods of a workload that it has admitted. It has counted their requests
-/// from the template, so a raise would escape its quota.
-const KUEUE_POD_SET: &str = "kueue.x-k8s.io/podset";
+use crate::workload::frameworks::KUEUE_POD_SET;
 
 pub fn is_guaranteed(draft: &Draft<'_>) -> bool {
     Resource::ALL.into_iter().all(|resource| {
@@ -41,6 +38,7 @@ pub fn change<'a>(
             plan.stay_burstable();
         }
         let is_needed = quota::demands_a_raise(draft, &plan)?;
+        // Kueue has counted the requests of the template, so a raise would escape its quota.
         let is_counted = draft.pod.label(KUEUE_POD_SET).is_some() && !is_needed;
         if is_counted && plan.slots.iter().any(Slot::is_raised) {
             plan.withdraw_raises(Reason::Kueue);

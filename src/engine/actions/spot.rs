@@ -65,7 +65,10 @@ fn note_for_the_controller(draft: &mut Draft<'_>, spot: &Spot, may_gate: bool) {
         draft.spot = Some(spot.settings());
         // Only the controller can tell a retry after a reclaim: its watch shows the failed pod before
         // the new one, however soon that follows. So a job passes the gate even if it is not paced.
-        draft.adds_gate |= may_gate && draft.may_gate_for_spot && !draft.is_gated();
+        draft.adds_gate |= may_gate
+            && draft.may_gate_for_spot
+            && !draft.is_gated()
+            && !super::pace::fails_at_a_gate(draft);
     }
 }
 

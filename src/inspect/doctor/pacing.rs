@@ -33,11 +33,11 @@ pub fn check(observed: &Observations, found: &mut Vec<Finding>) -> Observed<Exte
         // A controller that leads keeps these in turn on purpose, or has said why it cannot.
         let is_attended = refusals.is_some_and(|refusals| {
             refusals.0.contains_key(&pod.object.namespace)
-                || unbound(pod)
-                    .is_some_and(|it| matches!(it.wait(), WaitReason::Node | WaitReason::Turn))
+                || unbound(pod).is_some_and(|it| it.wait() == WaitReason::Node)
         });
         let due = unbound(pod).map(|it| {
-            it.limits(None, Some(Duration::ZERO), None, it.settings_or(PaceSettings::default())).due
+            it.limits(None, Some(Duration::ZERO), None, it.settings_or(PaceSettings::default()))
+                .start_limit
         });
         !is_attended && due.is_some_and(|due| timestamp(due + GRACE) <= observed.now)
     };

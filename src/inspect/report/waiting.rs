@@ -34,7 +34,6 @@ impl WaitingPods {
             let unbound = pod.gated()?;
             let wait = match unbound.wait() {
                 _ if refuses(&pod.namespace) => WaitReason::Refused,
-                WaitReason::Turn => WaitReason::Start,
                 wait => wait,
             };
             let pod = ObjectRef::new("Pod", &pod.namespace, &unbound.name);
@@ -51,7 +50,7 @@ impl WaitingPods {
         let what = match self.wait {
             WaitReason::Refused => "because jobpack may not remove its gate",
             WaitReason::Node => "for a node",
-            WaitReason::Start | WaitReason::Turn => "for a turn to start",
+            WaitReason::Start => "for a turn to start",
             WaitReason::OtherGates => "for other scheduling gates",
             WaitReason::Window => "to save nodes",
         };

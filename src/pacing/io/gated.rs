@@ -38,16 +38,19 @@ impl PodWriter {
         self.patch_status(json!({"nominatedNodeName": node})).await
     }
 
+    /// Also takes back its nomination, since autoscalers pass over a pod that has one.
+    pub async fn mark(&mut self, condition: &Condition) -> Result<(), CallError> {
+        let conditions = [pod_scheduled(condition, None)];
+        self.patch_status(json!({"nominatedNodeName": null, "conditions": conditions})).await
+    }
+
     /// `refusal` is the API server's answer to the last attempt at the gate.
-    pub async fn mark(
+    pub async fn explain(
         &mut self,
         condition: &Condition,
         refusal: Option<&str>,
     ) -> Result<(), CallError> {
-        let reason = if condition.is_unschedulable { "Unschedulable" } else { "SchedulingGated" };
-        let message = message(condition, refusal);
-        let condition = json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message});
-        self.patch_status(json!({"nominatedNodeName": null, "conditions": [condition]})).await
+        self.patch_status(json!({"conditions": [pod_scheduled(condition, refusal)]})).await
     }
 
     /// `kubectl describe` shows Events, but not the message of a condition.
@@ -115,6 +118,11 @@ impl PodWriter {
         self.version = pod.resource_version().unwrap_or_default();
         Ok(())
     }
+}
+
+fn pod_scheduled(condition: &Condition, refusal: Option<&str>) -> Value {
+    let (reason, message) = (condition.reason(), message(condition, refusal));
+    json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message})
 }
 
 fn message(condition: &Condition, refusal: Option<&str>) -> String {

@@ -31,6 +31,7 @@ impl Meter {
             tokio::time::sleep(term.period()).await;
             let (mut state, passed) = (self.state.lock(), last_reading.elapsed());
             let (current, lost) = (nodes.measure(&state), state.take_lost_work(SystemTime::now()));
+            state.forget_old_pods(SystemTime::now());
             if leadership.is_held() {
                 self.metrics.note_node_use(&current, passed);
                 self.metrics.note_lost_work(lost);

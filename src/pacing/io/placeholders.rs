@@ -90,7 +90,7 @@ impl PlaceholderWriter {
                 let pod = call(pods.create(&post_params(), &manifest)).await?;
                 let version = pod.resource_version().unwrap_or_default();
                 let mut target = PodWriter::new(client, namespace, &pod.name_any(), &version);
-                target.mark(&Placeholder::CONDITION, None).await
+                target.mark(&Placeholder::CONDITION).await
             };
             made.await.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
         }

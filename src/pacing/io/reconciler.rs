@@ -97,7 +97,8 @@ impl PacingReconciler {
 
     fn plan(&mut self) {
         let (mut state, metrics, started) = (self.state.lock(), &self.metrics, Instant::now());
-        let plan = pacing::make_plan(&state, SystemTime::now());
+        let now = SystemTime::now();
+        let plan = pacing::make_plan(&state, now);
         let took = started.elapsed();
         self.earliest_plan = Instant::now() + SHORTEST_GAP.max(took * GAP_PER_PLANNING_TIME);
         self.next_plan = self.earliest_plan.max(started + LONGEST_GAP);
@@ -105,7 +106,7 @@ impl PacingReconciler {
         self.health.note_plan();
         metrics.plan_duration.observe(took.as_secs_f64());
         metrics.note_plan(&plan, &mut self.peaks);
-        plan.timeouts.iter().for_each(|(pod, _)| state.note_timeout(pod));
+        state.note_plan(&plan, now);
         match (metrics.slowed.get() == 1, state.is_slowed()) {
             (false, true) => tracing::warn!("Slowing down, as the scheduler ignores nominations"),
             (true, false) => tracing::info!("The scheduler follows nominations again"),
@@ -115,7 +116,7 @@ impl PacingReconciler {
 
         self.has_gated_pods = !plan.steps.is_empty() || plan.counts.waiting() > 0;
         if !self.has_gated_pods {
-            state.forget_turns(SystemTime::now());
+            state.forget_turns(now);
         }
         self.writer.queue = plan.steps.into();
         // The webhook deletes them while pacing is paused.

@@ -51,7 +51,9 @@ impl Writer {
             | PodWrite::KeepOffSpot(_)
             | PodWrite::Withdraw
             | PodWrite::DryRun => under_way < WRITES_AT_ONCE,
-            PodWrite::Mark(_) | PodWrite::Explain(_) => under_way < WRITES_AT_ONCE_FOR_A_MARK,
+            PodWrite::Reserve(_) | PodWrite::Mark(_) | PodWrite::Explain(_) => {
+                under_way < WRITES_AT_ONCE_FOR_A_MARK
+            }
         };
         // The plan may have outlasted the lead.
         while self.leadership.is_held()
@@ -62,6 +64,7 @@ impl Writer {
             let write = Write {
                 target: PodWriter::new(&self.client, namespace, &unbound.name, &unbound.version),
                 waited: unbound.waited(now),
+                nominated: unbound.nominated.clone(),
                 placement: matches!(step.order, PodWrite::KeepOffSpot(_))
                     .then(|| unbound.placement_off_spot())
                     .flatten(),
@@ -84,6 +87,7 @@ impl Writer {
 struct Write {
     target: PodWriter,
     waited: Duration,
+    nominated: Option<Box<str>>,
     /// The pod's new node rules.
     placement: Option<serde_json::Value>,
     refusal: Option<String>,
@@ -102,11 +106,12 @@ impl Write {
                 self.target.keep_off_spot(&self.placement.take().unwrap_or_default(), *why).await,
             ),
             PodWrite::DryRun => ("dry_run", self.target.ungate_as_dry_run().await),
+            PodWrite::Reserve(node) => ("reserve", self.target.nominate(Some(node)).await),
             PodWrite::Withdraw => ("withdraw", self.target.nominate(None).await),
-            PodWrite::Mark(condition) => ("mark", self.target.mark(condition, None).await),
+            PodWrite::Mark(condition) => ("mark", self.target.mark(condition).await),
             PodWrite::Explain(condition) => {
                 let refusal = self.refusal.as_deref();
-                let marked = self.target.mark(condition, refusal).await;
+                let marked = self.target.explain(condition, refusal).await;
                 // A namespace that refuses the condition may still take the Event.
                 if !marked.as_ref().is_err_and(CallError::is_outdated)
                     && let Err(error) = self.target.announce(&step.pod, condition, refusal).await
@@ -121,7 +126,7 @@ impl Write {
     }
 
     async fn release(&mut self, node: Option<&str>, why: ReleaseReason) -> Result<(), CallError> {
-        if node.is_some() {
+        if node != self.nominated.as_deref() {
             match self.target.nominate(node).await {
                 // A pod that may not be steered must still run.
                 Err(error) if error.is_refusal() => drop(self.report("nominate", &error)),

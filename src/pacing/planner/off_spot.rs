@@ -45,7 +45,7 @@ impl Retries {
         }
         let limit = unbound.max_run_time_on_spot().filter(|_| !attempt.is_kept_off_spot)?;
         let job = state.jobs.get(unbound.job.as_deref()?)?;
-        OffSpot::for_length(limit, tracked.pod.expected_run_time(), job.allowed)
+        OffSpot::for_length(limit, tracked.pod.run.and_then(|run| run.expected), job.allowed)
             .map(SpotVerdict::KeepOff)
     }
 }

@@ -2,26 +2,31 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::pacing::Pod;
+use crate::pacing::workloads::RecentPods;
+use crate::pacing::{Pod, State};
 
 /// While no job's run time is known.
 const GUESS: Duration = Duration::from_secs(600);
 /// A job near or past its estimate is given this share of its age more. One with no estimate is
 /// given as long again, since the longer a job has run, the likelier it is a long one.
 const OVERRUN: f64 = 0.2;
-/// Sixteen jobs hold a node as one of twice their length does.
+/// A node is scored by the sum of its pods' remaining times to this power.
 const HOLD_EXPONENT: i32 = 4;
 
-#[derive(Default)]
-pub struct RunTimes {
+pub struct RunTimes<'a> {
+    recent_pods: &'a RecentPods,
     /// The median of those that are known, which stands in for the others.
     typical: Option<Duration>,
 }
 
-impl RunTimes {
-    pub fn among(mut known: Vec<Duration>) -> Self {
+impl<'a> RunTimes<'a> {
+    pub fn of(state: &'a State) -> Self {
+        let recent_pods = &state.recent_pods;
+        let mut known =
+            Vec::from_iter(state.pods.values().filter_map(|it| recent_pods.run_time_of(&it.pod)));
         let middle = known.len() / 2;
-        Self { typical: (!known.is_empty()).then(|| *known.select_nth_unstable(middle).1) }
+        let typical = (!known.is_empty()).then(|| *known.select_nth_unstable(middle).1);
+        Self { recent_pods, typical }
     }
 
     /// Of any job. If not, there is nothing to place by.
@@ -29,16 +34,24 @@ impl RunTimes {
         self.typical.is_some()
     }
 
-    pub fn of(&self, pod: &Pod) -> Duration {
-        pod.expected_run_time().or(self.typical).unwrap_or(GUESS)
+    pub fn of_pod(&self, pod: &Pod) -> Duration {
+        self.recent_pods.run_time_of(pod).or(self.typical).unwrap_or(GUESS)
     }
 
     /// `None` for a pod that does not end.
     pub fn seconds_left(&self, pod: &Pod, now: SystemTime) -> Option<f64> {
         let run = pod.run?;
         let age = run.since.and_then(|since| now.duration_since(since).ok()).unwrap_or_default();
-        let share = if run.expected.is_some() { OVERRUN } else { 1.0 };
-        Some(self.of(pod).saturating_sub(age).as_secs_f64().max(age.as_secs_f64() * share))
+        let expected = self.recent_pods.run_time_of(pod);
+        let share = if expected.is_some() { OVERRUN } else { 1.0 };
+        Some(
+            expected
+                .or(self.typical)
+                .unwrap_or(GUESS)
+                .saturating_sub(age)
+                .as_secs_f64()
+                .max(age.as_secs_f64() * share),
+        )
     }
 
     /// What a pod adds to the time for which its node stays. The sum over a node's pods is ruled by

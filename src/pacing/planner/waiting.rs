@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 
-use super::queue::QueuedPod;
+use super::queued_pod::QueuedPod;
 use crate::pacing::plan::{Plan, PodWrite};
 use crate::pacing::throttle::is_within;
 use crate::pacing::{State, WaitReason};
@@ -26,11 +26,14 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
     // A stuck pod before any other, and of those the one that was tried longest ago; else the newest.
     let claim = |(queued, wait): (&QueuedPod<'_>, WaitReason)| {
         let refused =
-            queued.history.and_then(|it| it.refused).filter(|_| wait == WaitReason::Refused);
+            queued.history().and_then(|it| it.refused).filter(|_| wait == WaitReason::Refused);
         (refused.map(std::cmp::Reverse), queued.unbound.created)
     };
     for (queued, wait) in waiting {
         plan.counts.count(wait);
+        let times = [queued.limits.held_until, queued.limits.start_limit].into_iter();
+        let times = times.chain((wait == WaitReason::Start).then_some(queued.release_by));
+        plan.next_due = times.filter(|time| *time > now).chain(plan.next_due).min();
         if queued.is_busy {
             continue;
         }
@@ -46,7 +49,7 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
 
     let mut to_try: Vec<_> = to_try.into_values().collect();
     to_try.sort_by_key(|(it, _)| state.namespaces.get(&it.pod.namespace).and_then(|it| it.tried));
-    let tries = to_try.iter().map(|&(queued, wait)| match queued.overdue {
+    let tries = to_try.iter().map(|&(queued, wait)| match queued.overdue(now) {
         // It may be only the dry run that is refused.
         Some(why) if wait == WaitReason::Refused => {
             queued.step(PodWrite::Release { node: None, why })
@@ -59,22 +62,25 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
     let written: HashSet<_> = writes.map(|step| &step.pod).collect();
     let unwritten = to_explain.into_iter().filter(|(queued, _)| !written.contains(queued.uid));
     let explanations = unwritten.map(|(queued, wait)| {
-        queued.step(PodWrite::Explain(queued.condition(queued.unbound.is_marked, wait)))
+        queued.step(PodWrite::Explain(queued.condition(queued.unbound.is_marked, wait, now)))
     });
     let explanations: Vec<_> = explanations.take(state.explanations.tokens(now)).collect();
     // Thousands of marks must not put off what stops more pods from being gated in vain.
-    let first_mark = plan.steps.iter().position(|step| matches!(step.order, PodWrite::Mark(_)));
+    let first_mark = plan
+        .steps
+        .iter()
+        .position(|step| matches!(step.order, PodWrite::Mark(_) | PodWrite::Reserve(_)));
     let at = first_mark.unwrap_or(plan.steps.len());
     plan.steps.splice(at..at, tries);
     plan.steps.extend(explanations);
 }
 
 fn needs_explanation(queued: &QueuedPod<'_>, wait: WaitReason, now: SystemTime) -> bool {
-    let Some((said, at)) = queued.history.and_then(|history| history.explained) else {
+    let Some((said, at)) = queued.history().and_then(|history| history.explained) else {
         return wait == WaitReason::Refused || queued.unbound.waited(now) >= EXPLAIN_AFTER;
     };
     let is_current =
-        said == wait && (queued.unbound.reported == Some(wait) || queued.is_unmarkable);
+        said == wait && (queued.unbound.reported == Some(wait) || queued.tracked.is_unmarkable());
     wait == WaitReason::Refused && said != wait
         || !is_within(if is_current { REPEAT_AFTER } else { REVISE_AFTER }, Some(at), now)
 }

@@ -5,23 +5,21 @@
 //! The forecast is made anew in each round, and a pod whose slack is used up is always marked.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashSet};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use super::queue::{SchedulingQueue, UnassignedPod};
+use super::assign::Assigned;
+use super::nodes::Nodes;
+use super::queued_pod::QueuedPod;
+use super::room::Room;
 use super::run_times::RunTimes;
-use super::snapshot::ClusterSnapshot;
-use super::starts::AssignedPod;
 use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
 use crate::pacing::Pod;
 
 /// The search stops within this part of the least number, since nodes come whole anyway.
 const PRECISION: usize = 16;
-
-/// When the pods that have room will give it back, the soonest first.
-pub struct Forecast<'a>(Vec<Ending<'a>>);
 
 #[derive(Clone, Copy)]
 struct Ending<'a> {
@@ -45,100 +43,89 @@ struct Waiting<'a> {
     latest_start: u64,
 }
 
-impl<'a> Forecast<'a> {
-    pub fn new(
-        snapshot: &ClusterSnapshot<'_>,
-        queue: &SchedulingQueue<'a>,
-        (assigned, unassigned): (&[AssignedPod<'_, 'a>], &[UnassignedPod<'_, '_>]),
-        now: SystemTime,
-    ) -> Self {
-        let slacks = unassigned.iter().map(|(it, _)| it.slack.as_secs());
-        let Some(horizon) = slacks.max().filter(|it| *it > 0) else { return Self(Vec::new()) };
-        let ending = |pod: &'a Pod, node_index| {
-            let time =
-                Some(queue.run_times.seconds_left(pod, now)? as u64).filter(|it| *it <= horizon)?;
-            Some(Ending { time, node_index, requests: &pod.requests })
-        };
-        let placed =
-            queue.placed.iter().filter_map(|it| ending(it.pod, *snapshot.by_name.get(it.node)?));
-        let planned = assigned.iter().filter_map(|(it, _, own)| ending(it.pod, own.node_index));
-        let mut endings: Vec<_> = placed.chain(planned).collect();
-        endings.sort_unstable_by_key(|it| (it.time, it.node_index));
-        Self(endings)
+/// Takes from `without_room` the pods for which no node need be asked.
+pub fn hold<'q, 'a>(
+    without_room: &mut Vec<&'q QueuedPod<'a>>,
+    assigned: &[Assigned<'_, '_>],
+    nodes: &Nodes<'_>,
+    room_left: &Room<'_>,
+    run_times: &RunTimes<'_>,
+    now: SystemTime,
+) -> Vec<&'q QueuedPod<'a>> {
+    let slacks = without_room.iter().map(|pod| pod.slack.as_secs());
+    let Some(horizon) = slacks.max().filter(|it| *it > 0) else { return Vec::new() };
+    let endings = endings(nodes, assigned, run_times, horizon, now);
+    let pool_of_node = pools_of_nodes(nodes, without_room);
+    let (mut pool_of_group, mut queues) = (HashMap::new(), BTreeMap::new());
+    for (index, pod) in without_room.iter().enumerate() {
+        let pool = pool_of_group.entry(pod.group.number).or_insert_with(|| {
+            let roomy =
+                pod.group.nodes().find(|it| nodes.all[*it].when_empty.covers(&pod.pod.requests));
+            roomy.and_then(|node| pool_of_node[node]).unwrap_or(Pool::New(&pod.unbound.placement))
+        });
+        queues.entry(*pool).or_insert_with(Vec::new).push(index);
     }
+    let mut is_held = vec![false; without_room.len()];
+    for (pool, queue) in queues {
+        let pods = queue.iter().map(|index| without_room[*index]);
+        // Pods of higher priority would take the room that was meant for one that cannot wait.
+        let urgent = pods.clone().rposition(|it| it.slack.is_zero()).map_or(0, |last| last + 1);
+        let waiting = Vec::from_iter(pods.map(|it| Waiting {
+            requests: &it.pod.requests,
+            run_time: run_times.of_pod(it.pod).as_secs(),
+            latest_start: it.slack.as_secs(),
+        }));
+        let is_own = |it: &&Ending<'_>| pool_of_node[it.node_index] == Some(pool);
+        let endings = Vec::from_iter(endings.iter().filter(is_own).copied());
+        let mut marked =
+            fewest(urgent, waiting.len(), |it| all_start(&waiting, it, &endings, &room_left.free));
+        let own_nodes = nodes.all.iter().zip(&pool_of_node).filter(|(_, it)| **it == Some(pool));
+        let sizes = own_nodes.map(|(node, _)| &node.when_empty);
+        if let Some(size) = sizes.min_by_key(|it| it.get(Resource::Cpu)) {
+            marked = in_whole_nodes(&waiting, marked, size).max(urgent);
+        }
+        queue[marked..].iter().for_each(|index| is_held[*index] = true);
+    }
+    let mut is_held = is_held.into_iter();
+    without_room.extract_if(.., |_| is_held.next() == Some(true)).collect()
+}
 
-    /// Takes from `unassigned` those for which no node need be asked. `spare` is by node.
-    pub fn hold<'q, 'p>(
-        &self,
-        snapshot: &ClusterSnapshot<'_>,
-        run_times: &RunTimes,
-        spare: &[Resources],
-        unassigned: &mut Vec<UnassignedPod<'q, 'p>>,
-    ) -> Vec<UnassignedPod<'q, 'p>> {
-        if unassigned.iter().all(|(queued, _)| queued.slack.is_zero()) {
-            return Vec::new();
-        }
-        let pool_of_node = pools_of_nodes(snapshot, unassigned);
-        let (mut pool_of_group, mut queues) = (vec![None; snapshot.groups.len()], BTreeMap::new());
-        for (index, &(queued, number)) in unassigned.iter().enumerate() {
-            let pool = pool_of_group[number].get_or_insert_with(|| {
-                let (group, nodes) = (&snapshot.groups[number], &snapshot.capacity.nodes);
-                let roomy = group
-                    .first(&mut 0, |it| nodes[it.node_index].when_empty.covers(group.requests));
-                let pool = roomy.and_then(|it| pool_of_node[it.node_index]);
-                pool.unwrap_or(Pool::New(&queued.unbound.placement))
-            });
-            queues.entry(*pool).or_insert_with(Vec::new).push(index);
-        }
-        let mut is_held = vec![false; unassigned.len()];
-        for (pool, queue) in queues {
-            let pods = queue.iter().map(|index| unassigned[*index].0);
-            // Pods of higher priority would take the room that was meant for one that cannot wait.
-            let urgent = pods.clone().rposition(|it| it.slack.is_zero()).map_or(0, |last| last + 1);
-            let waiting = Vec::from_iter(pods.map(|it| Waiting {
-                requests: &it.pod.requests,
-                run_time: run_times.of(it.pod).as_secs(),
-                latest_start: it.slack.as_secs(),
-            }));
-            let is_own = |it: &&Ending<'_>| pool_of_node[it.node_index] == Some(pool);
-            let endings = Vec::from_iter(self.0.iter().filter(is_own).copied());
-            let mut marked =
-                fewest(urgent, waiting.len(), |it| all_start(&waiting, it, &endings, spare));
-            let own_nodes = snapshot
-                .capacity
-                .nodes
-                .iter()
-                .zip(&pool_of_node)
-                .filter(|(_, it)| **it == Some(pool));
-            let sizes = own_nodes.map(|(node, _)| &node.when_empty);
-            if let Some(size) = sizes.min_by_key(|it| it.get(Resource::Cpu)) {
-                marked = in_whole_nodes(&waiting, marked, size).max(urgent);
-            }
-            queue[marked..].iter().for_each(|index| is_held[*index] = true);
-        }
-        let mut is_held = is_held.into_iter();
-        unassigned.extract_if(.., |_| is_held.next() == Some(true)).collect()
-    }
+/// When the pods that have room will give it back, the soonest first, up to the horizon.
+fn endings<'a>(
+    nodes: &Nodes<'a>,
+    assigned: &[Assigned<'_, 'a>],
+    run_times: &RunTimes<'_>,
+    horizon: u64,
+    now: SystemTime,
+) -> Vec<Ending<'a>> {
+    let bound = nodes
+        .all
+        .iter()
+        .zip(0..)
+        .flat_map(|(it, node)| it.pods.iter().map(move |pod| (*pod, node)));
+    let ending = |(pod, node_index): (&'a Pod, usize)| {
+        let time = Some(run_times.seconds_left(pod, now)? as u64).filter(|it| *it <= horizon)?;
+        Some(Ending { time, node_index, requests: &pod.requests })
+    };
+    let all = bound.chain(assigned.iter().map(|it| (it.pod.pod, it.node)));
+    let mut endings = Vec::from_iter(all.filter_map(ending));
+    endings.sort_unstable_by_key(|it| (it.time, it.node_index));
+    endings
 }
 
 /// Nodes are in one pool if some waiting pod may use both. That can overrate the room of a pod that
 /// is choosy, which then gets its node when its slack is used up.
-fn pools_of_nodes(
-    snapshot: &ClusterSnapshot<'_>,
-    unassigned: &[UnassignedPod<'_, '_>],
-) -> Vec<Option<Pool<'static>>> {
-    let (mut pools, mut seen) = (vec![None; snapshot.nodes.len()], HashSet::new());
-    for &(_, number) in unassigned {
-        let candidates = &snapshot.groups[number].candidates;
-        if seen.insert(Rc::as_ptr(candidates)) {
-            let mut joined =
-                Vec::from_iter(candidates.iter().filter_map(|it| pools[it.node_index]));
+fn pools_of_nodes(nodes: &Nodes<'_>, waiting: &[&QueuedPod<'_>]) -> Vec<Option<Pool<'static>>> {
+    let (mut pools, mut seen) = (vec![None; nodes.all.len()], HashSet::new());
+    for group in waiting.iter().map(|pod| &pod.group) {
+        if seen.insert(Rc::as_ptr(&group.candidates)) {
+            let mut joined = Vec::from_iter(group.nodes().filter_map(|node| pools[node]));
             joined.sort_unstable();
             joined.dedup();
             for pool in pools.iter_mut().flatten().filter(|pool| joined.contains(&**pool)) {
-                *pool = Pool::Nodes(number);
+                *pool = Pool::Nodes(group.number);
             }
-            candidates.iter().for_each(|it| pools[it.node_index] = Some(Pool::Nodes(number)));
+            group.nodes().for_each(|node| pools[node] = Some(Pool::Nodes(group.number)));
         }
     }
     pools

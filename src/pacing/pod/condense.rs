@@ -13,10 +13,12 @@ use crate::k8s::pod::SpreadConstraint;
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::{PodSummary, parse};
 use crate::pacing::wait::WaitReason;
+use crate::pacing::workloads::WorkloadId;
 use crate::policy::Cap;
 use crate::policy::pace::PaceSettings;
 use crate::workload::frameworks;
 use crate::workload::recognition::is_in_a_gang;
+use crate::workload::start_timeouts::StartTimeout;
 
 /// Anyone may have edited the annotation, and times are added to it.
 const LONGEST_RUN: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -31,20 +33,11 @@ impl Pod {
         let (attempt, has_settings) = (Attempt::of(pod), pod.annotation(names::PACE).is_some());
         let is_paced = stage == Stage::Gated || has_settings || attempt.is_steered;
         let is_waiting = is_paced && matches!(stage, Stage::Gated | Stage::Unbound { .. });
-        let is_pending = is_waiting || is_paced && matches!(stage, Stage::Starting { .. });
-        // A pod whose rules cannot be read is still released.
-        let rules = is_pending.then(|| Rules::read(pod, &requests).unwrap_or(Rules::UNREADABLE));
-        let unbound = rules.as_ref().filter(|_| is_waiting).map(|it| Box::new(unbound(pod, it)));
-        let mut model = rules.map(|rules| rules.model);
         // A pod that was gated only for `spot` is planned only if it must be kept off spot.
-        let only_passes = attempt.is_steered
-            && !has_settings
-            && (!attempt.follows_a_reclaim || is_in_a_gang(&pod.metadata));
-        if only_passes
-            || unbound.as_ref().is_some_and(|it| Placement::read(&it.placement).is_none())
-        {
-            model = model.and(Some(RuleCoverage::Foreign));
-        }
+        let is_in_a_gang = || is_in_a_gang(&pod.metadata, !pod.spec.subdomain.is_empty());
+        let only_passes =
+            attempt.is_steered && !has_settings && (!attempt.follows_a_reclaim || is_in_a_gang());
+        let unbound = is_waiting.then(|| Box::new(unbound(pod, &requests, only_passes)));
         let Metadata { namespace, labels, .. } = &pod.metadata;
         Self {
             namespace: namespace.as_str().into(),
@@ -52,8 +45,10 @@ impl Pod {
             stage,
             attempt,
             unbound,
-            model,
-            release: pod.annotation(names::RELEASED).and_then(|why| why.parse().ok()),
+            preempts_on: pod
+                .nominated_node()
+                .filter(|_| !is_paced && pod.node().is_none())
+                .map(Box::from),
             expected_use: expected_use(pod, &requests).map(Box::new),
             requests,
             resized_at: (pod.annotation(names::ORIGINAL_REQUESTS))
@@ -82,6 +77,7 @@ fn run(pod: &PodSummary, stage: &Stage) -> Option<Run> {
     let bound = || pod.condition(SCHEDULED)?.last_transition_time;
     let since = pod.status.start_time.or_else(bound).and_then(system_time);
     (pod.runs_to_an_end() || noted.is_some()).then(|| Run {
+        workload: WorkloadId::of(pod),
         expected: noted.map(|it| it.min(LONGEST_RUN)),
         since: matches!(stage, Stage::Running { .. }).then(|| since.unwrap_or(created(pod))),
     })
@@ -95,6 +91,7 @@ fn stage(pod: &PodSummary) -> Stage {
     let is_deleted = pod.metadata.is_deleted();
     match pod.node().map(Box::from) {
         node if pod.status.phase == "Failed" => Stage::Failed { node },
+        _ if pod.status.phase == "Succeeded" => Stage::Succeeded,
         Some(node) if pod.status.phase != "Pending" || is_deleted => Stage::Running { node },
         Some(node) => {
             let (activity, since) = activity(pod);
@@ -107,33 +104,35 @@ fn stage(pod: &PodSummary) -> Stage {
             Stage::Placeholder { name: pod.metadata.name.clone(), is_marked }
         }
         None if pod.spec.scheduling_gates.is_empty() => {
-            let is_refused = is_unschedulable_by_us(pod) == Some(false);
-            Stage::Unbound { nominated: pod.nominated_node().map(Box::from), is_refused }
+            Stage::Unbound { is_refused: is_unschedulable_by_us(pod) == Some(false) }
         }
         None => Stage::Aside,
     }
 }
 
-fn unbound(pod: &PodSummary, rules: &Rules) -> UnboundInfo {
+fn unbound(pod: &PodSummary, requests: &Resources, only_passes: bool) -> UnboundInfo {
     let (PodSummary { metadata, spec, .. }, created) = (pod, created(pod));
-    let own_time = spec.active_deadline_seconds.map(Duration::from_secs);
-    let frameworks_time =
-        frameworks::deadline(pod).map(|it| it.duration_since(created).unwrap_or_default());
+    // A pod whose rules cannot be read is still released.
+    let rules = Rules::read(pod, requests).unwrap_or(Rules::UNREADABLE);
     let placement = pod.placement();
+    let is_planned = !only_passes && Placement::read(&placement).is_some();
     UnboundInfo {
         spot: spot::settings(pod, &placement),
         name: metadata.name.clone(),
         version: metadata.resource_version.clone(),
         created,
         job: metadata.owner("Job").map(|job| job.uid.as_str().into()),
-        is_nominated: pod.nominated_node().is_some(),
+        nominated: pod.nominated_node().map(Box::from),
         is_marked: is_unschedulable_by_us(pod).is_some(),
         reported: pod.condition(SCHEDULED).and_then(|it| WaitReason::read(&it.message)),
+        release: pod.annotation(names::RELEASED).and_then(|why| why.parse().ok()),
+        coverage: if is_planned { rules.coverage } else { RuleCoverage::Foreign },
         kind: rules.kind,
         chooser: rules.chooser,
         has_claim: rules.has_claim,
         settings: pod.annotation(names::PACE).and_then(PaceSettings::read),
-        time_left: own_time.into_iter().chain(frameworks_time).min(),
+        time_left: frameworks::time_left(pod, created),
+        framework_limit: StartTimeout::of(metadata).map(StartTimeout::start_limit),
         has_other_gate: spec.scheduling_gates.iter().any(|gate| gate.name != names::PACE),
         may_preempt: pod.may_preempt(),
         placement: placement.into(),

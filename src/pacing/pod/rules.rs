@@ -17,7 +17,7 @@ const KUBE_SCHEDULER: [&str; 3] =
     ["", "default-scheduler", "gke.io/optimize-utilization-scheduler"];
 
 pub struct Rules {
-    pub model: RuleCoverage,
+    pub coverage: RuleCoverage,
     pub chooser: NodeChooser,
     pub kind: RulesHash,
     pub has_claim: bool,
@@ -25,7 +25,7 @@ pub struct Rules {
 
 impl Rules {
     pub const UNREADABLE: Self = Self {
-        model: RuleCoverage::Foreign,
+        coverage: RuleCoverage::Foreign,
         chooser: NodeChooser::Scheduler,
         kind: RulesHash(0),
         has_claim: false,
@@ -51,7 +51,7 @@ impl Rules {
             || !ports.is_empty()
             || sides.into_iter().any(|side| !items(&side.required).is_empty())
             || spread.iter().any(|constraint| *constraint.when_unsatisfiable == *"DoNotSchedule");
-        let model = if !KUBE_SCHEDULER.contains(&&*spec.scheduler_name)
+        let coverage = if !KUBE_SCHEDULER.contains(&&*spec.scheduler_name)
             || spec.scheduling_group.is_some()
         {
             RuleCoverage::Foreign
@@ -69,7 +69,12 @@ impl Rules {
             !spread.is_empty() || own.as_ref().is_some_and(|it| it.pod_anti_affinity.is_some());
         let has_wishes = !spread.is_empty() || own.is_some();
         let has_size = requests.get(Resource::Cpu) > Quantity::ZERO;
-        let chooser = if !ports.is_empty() || !is_drawn && (repels || !has_size) {
+        // The scheduler never refuses a pod whose ResourceClaim is missing, so a nomination would keep room
+        // from other pods for ever.
+        let chooser = if !ports.is_empty()
+            || !spec.resource_claims.is_empty()
+            || !is_drawn && (repels || !has_size)
+        {
             NodeChooser::Scheduler
         } else if is_drawn && has_wishes {
             NodeChooser::SchedulerFirst
@@ -86,6 +91,6 @@ impl Rules {
         .map(|field| field.as_deref().map(RawValue::get));
         let hasher = BuildHasherDefault::<DefaultHasher>::new();
         let kind = RulesHash(hasher.hash_one((namespace, placement, &claims, ports)));
-        Ok(Self { model, chooser, kind, has_claim: !claims.is_empty() })
+        Ok(Self { coverage, chooser, kind, has_claim: !claims.is_empty() })
     }
 }

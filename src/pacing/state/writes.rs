@@ -23,7 +23,7 @@ impl State {
         let tracked = self.pods.get_mut(&step.pod).filter(|tracked| {
             self.namespaces.takes_writes(&tracked.pod.namespace, now)
                 && match step.order {
-                    PodWrite::Withdraw => tracked.pod.refused_nomination().is_some(),
+                    PodWrite::Withdraw => tracked.pod.is_refused(),
                     _ => tracked.pod.stage == Stage::Gated,
                 }
         })?;
@@ -31,15 +31,17 @@ impl State {
         namespace.writes_under_way += 1;
         tracked.write_ends.take_if(|_| step.order != PodWrite::DryRun);
         match &step.order {
-            PodWrite::Release { node, .. } => {
+            PodWrite::Release { node, why } => {
                 (namespace.served, namespace.tried) = (Some(tick), Some(now));
-                (tracked.write, tracked.sent_to) = (Some(WriteState::Releasing), node.clone());
+                (tracked.write, tracked.sent_to) =
+                    (Some(WriteState::Releasing(*why)), node.clone());
             }
             PodWrite::DryRun => {
                 namespace.tried = Some(now);
                 self.dry_runs.spend(now);
             }
             PodWrite::Mark(_)
+            | PodWrite::Reserve(_)
             | PodWrite::Explain(_)
             | PodWrite::KeepOffSpot(_)
             | PodWrite::Withdraw => {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{NOTHING, TestCluster, asks, reported};
-use crate::pacing::{Job, PodCounts, TimeoutReason, WaitReason, WriteFailure};
+use super::{NOTHING, TestCluster, asks, patient, reported};
+use crate::pacing::{Job, PodCounts, PodWrite, Step, TimeoutReason, WaitReason, WriteFailure};
 
 #[test]
 fn a_start_counts_for_long_while_it_is_created_and_briefly_if_stuck_or_in_an_init_container() {
@@ -22,33 +22,34 @@ fn a_start_counts_for_long_while_it_is_created_and_briefly_if_stuck_or_in_an_ini
         (&format!("{running}, {sidecar}"), 600, TimeoutReason::Creating),
         (&init("terminated: {finishedAt: '1970-01-01T00:00:30Z'}"), 630, TimeoutReason::Creating),
     ];
-    let patient = r#"metadata: {annotations: {jobpack.dev/pace: '{"maxStartingPerNode":1,"maxWaitSeconds":9000}'}}"#;
     for (fields, last_second, timeout) in cases {
-        let mut cluster = TestCluster::with_limit(1);
-        cluster.node("x", "").starting("not-paced", "x", fields).burst("p", 2, patient);
+        let mut cluster = TestCluster::with_limit(2);
+        cluster.node("x", "").starting("not-paced", "x", fields).burst("p", 3, &patient(2));
         assert_eq!(cluster.at(10).plan().timeouts, [], "{fields}");
-        assert_eq!(cluster.at(last_second).steps(), NOTHING, "{fields}");
         let plan = cluster.at(last_second + 1).plan();
         assert_eq!(plan.timeouts, [("not-paced".into(), timeout)], "{fields}");
-        assert_eq!(
-            plan.counts.starting,
-            usize::from(timeout == TimeoutReason::Creating),
-            "{fields}"
-        );
-        assert_eq!(cluster.steps(), ["p0 x"], "{fields}");
-        cluster.state.note_timeout("not-paced");
+        let is_creating = timeout == TimeoutReason::Creating;
+        assert_eq!(plan.counts.starting, usize::from(is_creating), "{fields}");
+        assert_eq!(plan.steps.iter().filter(is_release).count(), 2, "{fields}");
+        assert_eq!(cluster.at(last_second).steps(), ["p0 x"], "{fields}");
+        assert_eq!(cluster.at(last_second + 1).steps(), ["p1 x"], "{fields}");
         assert_eq!(cluster.plan().timeouts, []);
         assert_eq!(cluster.at(2000).steps(), NOTHING);
-        assert_eq!(cluster.running("p0", "x", "").steps(), ["p1 x"]);
+        assert_eq!(cluster.running("p0", "x", "").steps(), ["p2 x"]);
     }
 }
 
+fn is_release(step: &&Step) -> bool {
+    matches!(step.order, PodWrite::Release { .. })
+}
+
 #[test]
-fn a_node_whose_starts_are_slow_holds_up_no_pod_that_has_another() {
-    let mut cluster = TestCluster::with_limit(1);
-    cluster.node("x", "").node("y", "").starting("slow", "x", "").gated("a", "");
+fn slow_starts_leave_one_slot_so_that_stuck_pods_hold_up_no_other() {
+    let mut cluster = TestCluster::with_limit(2);
+    cluster.node("x", "status: {allocatable: {cpu: '16'}}").burst("p", 2, &patient(2));
+    (0..4).fold(&mut cluster, |it, pod| it.starting(&format!("other/{pod}"), "x", ""));
     assert_eq!(cluster.at(60).steps(), NOTHING);
-    assert_eq!(cluster.at(61).steps(), ["a y"]);
+    assert_eq!(cluster.at(61).steps(), ["p0 x"]);
 }
 
 #[test]
@@ -60,41 +61,42 @@ fn a_new_leader_counts_the_pods_that_the_last_one_released() {
 
 #[test]
 fn a_pod_is_paced_by_its_own_settings() {
-    let own = r#"metadata: {annotations: {jobpack.dev/pace: '{"maxStartingPerNode":2,"maxWaitSeconds":9}'}}"#;
+    let own = r#"metadata: {annotations: {jobpack.dev/pace: '{"maxStartingPerNode":2,"maxWaitSeconds":19}'}}"#;
     let mut cluster = TestCluster::with_limit(1);
-    assert_eq!(cluster.node("x", "").burst("p", 3, own).at(8).steps(), ["p0 x", "p1 x"]);
-    assert_eq!(cluster.at(9).steps(), ["p2 max_wait"]);
+    assert_eq!(cluster.node("x", "").burst("p", 3, own).steps(), ["p0 x", "p1 x"]);
+    assert_eq!(cluster.at(14).steps(), NOTHING);
+    assert_eq!(cluster.at(19).steps(), ["p2 x"]);
 }
 
 #[test]
-fn overdue_pods_that_fit_nowhere_keep_their_turns_behind_one_scout() {
+fn overdue_pods_that_fit_nowhere_keep_their_turns_behind_one_trial_pod() {
     let (mut cluster, lacking) = (TestCluster::with_limit(1), reported(WaitReason::Node));
     cluster.burst("p", 3, &lacking);
     assert_eq!(cluster.at(600).steps(), ["p0 max_wait"]);
     assert_eq!(cluster.refused("p0", "").at(5000).steps(), NOTHING);
     assert_eq!(cluster.node("x", "").running("p0", "x", "").steps(), ["p1 x"]);
-    assert_eq!(cluster.gated("p2", &reported(WaitReason::Turn)).steps(), NOTHING);
+    assert_eq!(cluster.gated("p2", &reported(WaitReason::Start)).steps(), NOTHING);
     assert_eq!(cluster.running("p1", "x", "").steps(), ["p2 x"]);
 }
 
 #[test]
-fn a_scout_speaks_only_for_pods_with_its_rules_that_ask_for_no_less() {
+fn a_trial_pod_speaks_only_for_pods_with_its_rules_that_ask_for_no_less() {
     let mut cluster = TestCluster::with_limit(8);
     let with = |spec: &str| format!("{}, spec: {{{spec}}}", reported(WaitReason::Node));
-    cluster.refused("scout", "").gated("large", &with(&asks("cpu: '2'")));
+    cluster.refused("trial", "").gated("large", &with(&asks("cpu: '2'")));
     cluster.gated("small", &with(&asks("cpu: 500m"))).gated("tiny", &with(&asks("cpu: 100m")));
     cluster.gated("elsewhere", &with("nodeSelector: {a: b}"));
     assert_eq!(cluster.at(600).steps(), ["tiny max_wait", "elsewhere max_wait"]);
 }
 
 #[test]
-fn if_the_model_is_wrong_scouts_follow_each_other_within_the_limit() {
+fn if_the_model_is_wrong_trial_pods_follow_each_other_within_twice_the_limit() {
     let gpu = format!("spec: {{{}}}", asks("example.com/gpu: '1'"));
     // A device may come from DRA, so such pods need not be overdue.
     for (fields, second, why) in
         [("spec: {nodeSelector: {a: b}}", 600, "max_wait"), (&gpu, 0, "unmodelled")]
     {
-        let mut cluster = TestCluster::with_limit(2);
+        let mut cluster = TestCluster::with_limit(1);
         cluster
             .node("x", "")
             .burst("p", 3, &format!("{fields}, {}", reported(WaitReason::Node)))
@@ -110,32 +112,12 @@ fn if_the_model_is_wrong_scouts_follow_each_other_within_the_limit() {
 }
 
 #[test]
-fn a_pod_keeps_its_turn_only_if_it_lacked_a_node_late_and_autoscalers_could_see_it() {
+fn a_pod_that_cannot_be_shown_to_autoscalers_is_released_at_max_wait() {
     let mut cluster = TestCluster::with_limit(1);
-    cluster.node("x", "").starting("slow", "x", "");
-    cluster
-        .gated("had-room", &reported(WaitReason::Start))
-        .gated("had-none", &reported(WaitReason::Node));
-    assert_eq!(cluster.at(600).steps(), ["had-room max_wait"]);
-
-    let mut cluster = TestCluster::with_limit(1);
-    cluster.refused("scout", "").gated("a", &reported(WaitReason::Start));
-    assert_eq!(cluster.at(299).steps(), NOTHING);
-    assert_eq!(cluster.at(300).steps(), ["a marked"]);
+    assert_eq!(cluster.refused("trial", "").gated("a", "").steps(), ["a marked"]);
     cluster.finish("a", Some(WriteFailure::Refused));
+    assert_eq!(cluster.at(599).steps(), NOTHING);
     assert_eq!(cluster.at(600).steps(), ["a max_wait"]);
-}
-
-#[test]
-fn a_pod_that_keeps_its_turn_still_has_half_of_the_time_to_its_deadline() {
-    let mut cluster = TestCluster::with_limit(1);
-    cluster.refused("scout", "");
-    cluster.gated(
-        "a",
-        &format!("spec: {{activeDeadlineSeconds: 100}}, {}", reported(WaitReason::Node)),
-    );
-    assert_eq!(cluster.at(49).steps(), NOTHING);
-    assert_eq!(cluster.at(50).steps(), ["a deadline"]);
 }
 
 #[test]

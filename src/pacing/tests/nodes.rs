@@ -83,7 +83,7 @@ fn a_pod_is_nominated_unless_the_scheduler_would_choose_better() {
     let cases: [(&str, &str); _] = [
         ("volumes: [{persistentVolumeClaim: {}}]", "full"),
         ("volumes: [{ephemeral: {}}]", "full"),
-        ("resourceClaims: [{name: a}]", "full"),
+        ("resourceClaims: [{name: a}]", "unmodelled"),
         (&format!("affinity: {{podAffinity: {{{required}}}}}"), "full"),
         ("volumes: [{emptyDir: {}}], schedulerName: default-scheduler", "full"),
         ("schedulerName: gke.io/optimize-utilization-scheduler", "full"),
@@ -114,7 +114,7 @@ fn gpu_nodes_and_those_of_jobpacks_replicas_are_the_last_resort() {
     let replica = "metadata: {labels: {app.kubernetes.io/name: jobpack, app.kubernetes.io/component: webhook}}";
     let mut cluster = TestCluster::with_limit(8);
     cluster.node("x", "").node("y", "").running("replica", "x", replica).burst("p", 5, "");
-    assert_eq!(cluster.steps(), ["p0 y", "p1 y", "p2 y", "p3 y", "p4 x"]);
+    assert_eq!(cluster.steps(), ["p4 x", "p0 y", "p1 y", "p2 y", "p3 y"]);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_pod_counts_at_its_expected_use_but_is_never_held_for_it() {
     let hungry = r#"metadata: {annotations: {jobpack.dev/expected-use: '{"cpu":"2"}'}}"#;
     let mut cluster = TestCluster::with_limit(8);
     cluster.node("x", "").node("y", "").burst("p", 6, hungry);
-    assert_eq!(cluster.steps(), ["p0 x", "p1 x", "p2 y", "p3 y", "p4 x", "p5 y"]);
+    assert_eq!(cluster.steps(), ["p0 x", "p2 y", "p1 x", "p3 y", "p4 x", "p5 y"]);
 
     let mut cluster = TestCluster::with_limit(8);
     cluster.node("x", "").node("y", "").running("a", "x", hungry).running("b", "x", hungry);
@@ -133,7 +133,7 @@ fn a_pod_counts_at_its_expected_use_but_is_never_held_for_it() {
 fn a_burst_starts_on_all_the_nodes_that_it_needs_and_on_no_other() {
     let mut cluster = TestCluster::with_limit(1);
     cluster.node("x", "").node("y", "").node("z", "").burst("p", 8, "");
-    assert_eq!(cluster.steps(), ["p0 x", "p1 y"]);
+    assert_eq!(cluster.steps(), ["p0 x", "p4 y"]);
 }
 
 #[test]
@@ -149,5 +149,6 @@ fn a_node_that_ignored_a_nomination_is_tried_last_for_a_while() {
     assert_eq!(cluster.gated("other/a", "").steps(), ["other/a x"]);
     assert_eq!(cluster.gated("b", "").steps(), ["b y"]);
     cluster.state.set_pod("b".into(), None, cluster.now);
+    cluster.at(60).steps();
     assert_eq!(cluster.at(61).gated("c", "").steps(), ["c x"]);
 }

@@ -1,8 +1,6 @@
 //! Pods whose node the plan cannot foresee.
 
-use std::time::SystemTime;
-
-use super::{NOTHING, TestCluster, reported};
+use super::{NOTHING, TestCluster, patient, reported, takes};
 use crate::pacing::{WaitReason, WriteFailure};
 
 const HAS_CLAIM: &str = "spec: {volumes: [{persistentVolumeClaim: {claimName: shared}}]}";
@@ -17,33 +15,26 @@ fn three_nodes(limit: u32) -> TestCluster {
 #[test]
 fn pods_with_a_claim_fill_nodes_side_by_side_with_one_nodes_worth_on_their_way() {
     let mut cluster = three_nodes(2);
-    assert_eq!(cluster.burst("p", 12, HAS_CLAIM).steps(), ["p0 x", "p1 y"]);
+    assert_eq!(cluster.burst("p", 12, HAS_CLAIM).steps(), ["p0 x", "p4 y"]);
     assert_eq!(cluster.steps(), NOTHING);
-    cluster.landed("p0", "x", "nominated", HAS_CLAIM).landed("p1", "y", "nominated", HAS_CLAIM);
-    assert_eq!(cluster.steps(), ["p2 z", "p3 x"]);
+    cluster.landed("p0", "x", "nominated", HAS_CLAIM).landed("p4", "y", "nominated", HAS_CLAIM);
+    assert_eq!(cluster.steps(), ["p1 x", "p5 y"]);
 }
 
 #[test]
-fn pods_that_wait_for_their_volumes_hold_up_only_their_namespace_and_only_until_it_is_trusted() {
-    let provisioning = format!("{HAS_CLAIM}, status: {{nominatedNodeName: x}}");
-    for (followed, next) in [(7, "other/a y"), (8, "p1 y")] {
-        let mut cluster = three_nodes(1);
-        for _ in 0..followed {
-            assert_eq!(cluster.gated("earlier", HAS_CLAIM).steps(), ["earlier x"]);
-            cluster.running("earlier", "x", "").state.set_pod(
-                "earlier".into(),
-                None,
-                SystemTime::UNIX_EPOCH,
-            );
-        }
-        assert_eq!(cluster.burst("p", 10, HAS_CLAIM).steps(), ["p0 x"]);
-        assert_eq!(cluster.released("p0", &provisioning).at(2).steps(), NOTHING);
-        if followed < 8 {
-            assert_eq!(cluster.at(3).steps(), NOTHING);
-            cluster.gated("other/a", HAS_CLAIM);
-        }
-        assert_eq!(cluster.at(3).steps(), [next]);
-    }
+fn a_pod_that_waits_for_its_volume_soon_holds_up_no_other() {
+    let (mut cluster, has_claim) = (three_nodes(1), format!("{HAS_CLAIM}, {}", patient(1)));
+    assert_eq!(cluster.burst("p", 2, &has_claim).steps(), ["p0 x"]);
+    cluster.released("p0", &format!("{HAS_CLAIM}, status: {{nominatedNodeName: x}}"));
+    assert_eq!(cluster.at(2).steps(), NOTHING);
+    assert_eq!(cluster.at(3).steps(), ["p1 x"]);
+}
+
+#[test]
+fn a_pod_with_a_resource_claim_is_not_nominated_since_the_claim_may_be_missing() {
+    let (mut cluster, claims) = (three_nodes(1), "spec: {resourceClaims: [{name: a}]}");
+    assert_eq!(cluster.gated("other/a", claims).steps(), ["other/a unmodelled"]);
+    assert_eq!(cluster.released("other/a", claims).at(3).gated("b", "").steps(), ["b x"]);
 }
 
 #[test]
@@ -54,28 +45,27 @@ fn a_pod_that_is_refused_for_its_own_claim_speaks_for_others_only_at_first() {
     };
     let mut cluster = TestCluster::with_limit(8);
     cluster.gated("same", &lacking("shared")).burst("p", 2, &lacking("another"));
-    assert_eq!(cluster.at(600).refused("scout", HAS_CLAIM).at(659).steps(), NOTHING);
-    assert_eq!(cluster.at(660).steps(), ["p0 max_wait"]);
+    assert_eq!(cluster.at(600).refused("scout", HAS_CLAIM).at(660).steps(), NOTHING);
+    assert_eq!(cluster.at(661).steps(), ["same max_wait"]);
 }
 
 #[test]
-fn pods_that_stray_to_one_node_stop_more_from_following() {
-    let mut cluster = three_nodes(2);
-    assert_eq!(cluster.burst("p", 12, HAS_CLAIM).steps(), ["p0 x", "p1 y"]);
-    cluster.landed("p0", "z", "nominated", HAS_CLAIM).landed("p1", "z", "nominated", HAS_CLAIM);
-    assert_eq!(cluster.steps(), NOTHING);
-    assert!(!cluster.state.is_slowed());
-}
-
-#[test]
-fn pods_that_the_scheduler_spreads_go_until_one_node_has_the_limit() {
-    let mut cluster = three_nodes(2);
-    assert_eq!(cluster.burst("p", 8, SPREADS).steps(), ["p0 unmodelled", "p1 unmodelled"]);
-    cluster.landed("p0", "x", "unmodelled", SPREADS).landed("p1", "y", "unmodelled", SPREADS);
-    assert_eq!(cluster.steps(), ["p2 unmodelled"]);
-    assert_eq!(cluster.landed("p2", "x", "unmodelled", SPREADS).steps(), NOTHING);
-    // Starts that are slow hold back their own namespace alone.
-    assert_eq!(cluster.at(61).gated("other/a", SPREADS).steps(), ["other/a unmodelled"]);
+fn pods_whose_node_cannot_be_foreseen_go_until_one_node_could_have_twice_the_limit() {
+    for (spec, at_first) in [(HAS_CLAIM, 2), (&*format!("{SPREADS}, {}", takes("2s")), 4)] {
+        let mut cluster = three_nodes(2);
+        cluster.node("large", "status: {allocatable: {cpu: '99'}}").burst("p", 8, spec);
+        let mut landed = 0;
+        while let steps @ [_, ..] = &cluster.steps()[..] {
+            assert!(steps.len() <= 2, "{steps:?}");
+            for (pod, _) in steps.iter().filter_map(|step| step.split_once(' ')) {
+                cluster.landed(pod, "large", "nominated", spec);
+                landed += 1;
+            }
+        }
+        assert_eq!((landed, cluster.state.is_slowed()), (at_first, false));
+        // That holds no pod for long.
+        assert_eq!(cluster.at(30).steps().len(), 8 - at_first);
+    }
 }
 
 #[test]
@@ -84,7 +74,7 @@ fn a_liking_for_other_pods_yields_in_a_burst() {
         {podAffinityTerm: {topologyKey: zone, labelSelector: {matchLabels: {app: db}}}}]}}}";
     assert_eq!(
         three_nodes(2).burst("p", 8, likes).steps(),
-        ["p0 unmodelled", "p1 x", "p2 y", "p3 y"]
+        ["p0 unmodelled", "p4 y", "p1 x", "p5 y"]
     );
 }
 
@@ -110,11 +100,13 @@ fn ignored_nominations_slow_down_their_own_namespace_alone() {
         .node("y", "")
         .node("z", "")
         .node("far", &format!("{large}, spec: {{unschedulable: true}}"));
-    for pod in (0..6).map(|index| format!("odd/{index}")) {
+    for pod in (0..3).map(|index| format!("odd/{index}")) {
         assert_eq!(cluster.gated(&pod, "").steps().len(), 1);
         cluster.running(&pod, "far", "");
     }
     assert!(cluster.state.is_slowed());
-    assert_eq!(cluster.at(61).burst("odd/p", 8, "").steps(), ["odd/p0 x"]);
-    assert_eq!(cluster.gated("a", "").steps(), ["a y"]);
+    assert_eq!(cluster.burst("odd/p", 6, "").steps(), ["odd/p0 x"]);
+    assert_eq!(cluster.burst("p", 6, "").steps().len(), 2);
+    cluster.at(60).steps();
+    assert!(!cluster.state.is_slowed());
 }

@@ -90,7 +90,7 @@ fn a_refused_nomination_is_taken_back_unless_it_may_be_the_schedulers_own() {
     let notes = "{jobpack.dev/pace: '', jobpack.dev/released: nominated}";
     let ours = format!("metadata: {{annotations: {notes}}}, {refused}");
     assert_eq!(cluster.pod("a", json!({}), "Pending", &ours).steps(), ["a withdrawn"]);
-    cluster.running("victim", "x", "spec: {priority: -1}");
+    cluster.node("x", "").running("victim", "x", "spec: {priority: -1}");
     assert_eq!(cluster.pod("b", json!({}), "Pending", &ours).steps(), NOTHING);
 }
 

@@ -40,11 +40,11 @@ fn a_job_goes_to_the_node_that_stays_longest_and_not_to_the_fullest() {
 }
 
 #[test]
-fn no_start_stays_idle_for_the_order_and_the_shortest_job_takes_it() {
+fn a_job_keeps_to_the_node_of_its_like_for_as_long_as_its_patience_lasts() {
     let mut cluster = two_nodes(2);
     cluster.burst("long", 3, &takes("1h")).gated("medium", &takes("20m"));
     cluster.gated("short", &takes("1m"));
-    assert_eq!(cluster.steps(), ["long0 x", "long1 x", "short y", "medium y"]);
+    assert_eq!(cluster.steps(), ["long0 x", "short y", "long1 x"]);
 }
 
 #[test]
@@ -57,8 +57,11 @@ fn run_time_decides_only_within_a_priority_and_until_a_pod_is_late() {
         (takes("1m") + ", spec: {priority: 1}", 60, "short x"),
     ] {
         let mut cluster = TestCluster::with_limit(1);
-        cluster.node("x", "").gated("short", &short).gated("long", &long);
-        assert_eq!(cluster.at(second).steps(), [first]);
+        cluster.gated("short", &short).gated("long", &long).begin(|_| false);
+        assert_eq!(
+            cluster.at(second).node("x", "status: {allocatable: {cpu: '1'}}").steps()[0],
+            first
+        );
     }
 }
 

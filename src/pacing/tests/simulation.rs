@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{TestCluster, asks};
+use super::{TestCluster, asks, patient};
 use crate::pacing::PodWrite;
 
 const NODE_MILLICORES: usize = 4000;
@@ -14,7 +14,9 @@ fn no_node_is_overfilled_or_rushed_and_no_pod_that_fits_is_left() {
         let (limit, nodes) = (rng.u32(1..5), rng.usize(1..6));
         let mut cluster = TestCluster::with_limit(limit);
         let sizes: Vec<_> = (0..rng.usize(1..40)).map(|_| 100 * rng.usize(1..16)).collect();
-        let spec = |pod: usize| format!("spec: {{{}}}", asks(&format!("cpu: {}m", sizes[pod])));
+        let spec = |pod: usize| {
+            format!("spec: {{{}}}, {}", asks(&format!("cpu: {}m", sizes[pod])), patient(limit))
+        };
         let name = |pod: usize| format!("team-{}/{pod}", pod % 3);
         (0..sizes.len()).fold(&mut cluster, |cluster, pod| cluster.gated(&name(pod), &spec(pod)));
         (0..nodes).fold(&mut cluster, |cluster, node| cluster.node(&node.to_string(), ""));
@@ -23,8 +25,8 @@ fn no_node_is_overfilled_or_rushed_and_no_pod_that_fits_is_left() {
         let mut used = vec![0; nodes];
         loop {
             for step in cluster.plan().steps {
-                let PodWrite::Release { node, .. } = &step.order else { continue };
-                let node: usize = node.as_ref().unwrap().parse().unwrap();
+                let PodWrite::Release { node: Some(node), .. } = &step.order else { continue };
+                let node: usize = node.parse().unwrap();
                 let pod = waiting.extract_if(.., |pod| name(*pod) == *step.pod).next().unwrap();
                 cluster.state.begin(&step, cluster.now);
                 used[node] += sizes[pod];

@@ -109,7 +109,7 @@ fn each_reclaim_gets_one_retry_and_that_keeps_off_spot_for_good() {
     assert_eq!(cluster.steps(), ["next off spot", "earlier a-spot", "sibling a-spot"]);
     assert_eq!(
         cluster.gated("next", &retry()).gated("other", &new_attempt()).steps(),
-        ["next on-demand", "other a-spot"]
+        ["other a-spot", "next on-demand"]
     );
     cluster.running("next", "on-demand", &attempt(true, "", "status: {phase: Failed}"));
     assert_eq!(cluster.gated("third", &new_attempt()).steps(), ["third off spot"]);

@@ -1,7 +1,5 @@
 //! What a waiting pod is told, and how often.
 
-use std::time::{Duration, SystemTime};
-
 use super::{NOTHING, TestCluster, reported};
 use crate::pacing::{PodWrite, WaitReason};
 
@@ -16,10 +14,8 @@ fn a_pod_is_told_after_a_while_and_again_when_the_reason_changes_or_the_event_ex
     assert_eq!(explained(cluster.at(9)), NOTHING);
     assert_eq!(explained(cluster.at(10)), ["a node"]);
     let PodWrite::Explain(condition) = cluster.begun[0].order else { unreachable!() };
-    assert_eq!(condition.due, Some(SystemTime::UNIX_EPOCH + Duration::from_secs(600)));
-    assert!(
-        condition.is_unschedulable && condition.message(None).contains("by 1970-01-01T00:10:00Z")
-    );
+    // It keeps its turn until there is room, so it is told no time.
+    assert!(condition.is_unschedulable && condition.message(None).ends_with("has room for it"));
     cluster.finish("a", None);
     assert_eq!(explained(cluster.at(1809)), NOTHING);
     assert_eq!(explained(cluster.at(1810)), ["a node"]);

@@ -39,11 +39,11 @@ fn a_pod_says_until_when_it_waits_and_gets_a_node_in_time_if_the_forecast_was_wr
     let Some(PodWrite::Explain(condition)) = steps.last().map(|it| &it.order) else { panic!() };
     assert_eq!(
         condition.message(None),
-        "jobpack holds this pod to save nodes, until other jobs have made room. It is released by \
-         1970-01-01T00:30:00Z at the latest, or in its turn if the room comes late"
+        "jobpack holds this pod to save nodes, until other jobs have made room. Its window ends at \
+         1970-01-01T00:30:00Z"
     );
     assert_eq!(cluster.at(1499).steps(), NOTHING);
-    assert_eq!(cluster.at(1500).steps(), ["a marked"]);
+    assert_eq!(cluster.at(1500).steps(), ["a no_room"]);
     assert_eq!(cluster.at(0).gated("a", RELAXED).at(1800).plan().counts.in_a_window, 0);
 }
 
@@ -72,9 +72,9 @@ fn a_deadline_and_the_next_run_shorten_the_window() {
         (of_cron_job, Some("*/5 * * * *"), 0),
         (of_cron_job, None, 0),
         (
-            &of_cron_job.replacen('{', r#"{"spec": {"completions": 12, "parallelism": 2}, "#, 1),
+            &of_cron_job.replacen('{', r#"{"spec": {"completions": 4, "parallelism": 2}, "#, 1),
             Some("@hourly"),
-            1050,
+            1125,
         ),
     ] {
         let mut cluster = full_for("1s");
@@ -82,7 +82,8 @@ fn a_deadline_and_the_next_run_shorten_the_window() {
         let cron_job = schedule.map(|it| format!(r#"{{"spec": {{"schedule": "{it}"}}}}"#));
         cluster.state.set_cron_job("c".into(), cron_job.and_then(|it| CronJob::read(&it).unwrap()));
         cluster.gated("a", RELAXED);
-        let first = (0..=1500).step_by(15).find(|it| cluster.at(*it).plan().counts.for_a_node == 1);
+        let first =
+            (0..=1500).step_by(15).find(|it| cluster.at(*it).plan().counts.in_a_window == 0);
         assert_eq!(first, Some(marked_at), "{job} {schedule:?}");
     }
 }
@@ -92,14 +93,14 @@ fn a_window_ends_in_time_for_the_job_to_run_before_a_pool_sleeps() {
     let mut cluster = full_for("1s");
     cluster.state.next_sleep = Some(cluster.now + std::time::Duration::from_mins(20));
     assert_eq!(cluster.gated("a", RELAXED).at(524).steps(), NOTHING);
-    assert_eq!(cluster.at(525).steps(), ["a marked"]);
+    assert_eq!(cluster.at(525).steps(), ["a no_room"]);
 }
 
 #[test]
 fn pods_of_higher_priority_are_marked_along_with_one_that_cannot_wait() {
     let mut cluster = full_for("5m");
     cluster.burst("high", 2, &format!("{RELAXED}, spec: {{priority: 1, preemptionPolicy: Never}}"));
-    assert_eq!(cluster.gated("low", "").steps(), ["high0 marked", "high1 marked", "low marked"]);
+    assert_eq!(cluster.gated("low", "").steps(), ["low no_room", "high0 marked", "high1 marked"]);
 }
 
 #[test]

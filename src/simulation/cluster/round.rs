@@ -1,81 +1,136 @@
-//! One round: the planner's writes, then the scheduler, then the autoscaler.
+//! One round: the scheduler, the planner's writes, the scheduler again, and then the autoscaler.
 
-use super::{Cluster, Event, SHORTEST_GAP};
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::{Cluster, Event};
 use crate::pacing::{self, PodWrite, Step};
-use crate::simulation::admission::{Admitted, OFF_SPOT};
-use crate::simulation::autoscaler::nodes_to_add;
-use crate::simulation::scheduler::Scheduler;
+use crate::simulation::autoscaler::Autoscaler;
+use crate::simulation::pod::Pod;
+use crate::simulation::scheduler::{self, Nominations};
+
+/// Between rounds. The real planner and scheduler are quicker, but a round takes the longer to simulate,
+/// the more pods there are.
+const SHORTEST_GAP: Duration = Duration::from_secs(1);
+const PODS_PER_SECOND_OF_GAP: usize = 300;
+const LONGEST_GAP: Duration = Duration::from_secs(10);
+/// Forecasts change with no event to show for it.
+const GAP_WITHOUT_EVENTS: Duration = Duration::from_secs(30);
 
 impl Cluster<'_> {
     pub(super) fn round(&mut self) {
-        (self.next_round, self.earliest_round) = (None, self.now + SHORTEST_GAP);
-        let plan = (!self.gated.is_empty()).then(|| pacing::make_plan(&self.state, self.now));
-        let pacing::Plan { steps, placeholders, .. } = plan.unwrap_or_default();
-        for step in &steps {
-            self.write(step);
+        let gap = Duration::from_secs((self.pods.len() / PODS_PER_SECOND_OF_GAP) as u64);
+        (self.next_round, self.earliest_round) =
+            (None, self.now + gap.clamp(SHORTEST_GAP, LONGEST_GAP));
+        self.schedule();
+        let (mut placeholders, mut next_due) = (0, None);
+        let has_gated_pods = self.waiting.iter().any(|number| self.pods[number].is_gated());
+        if let Some(controller) = self.controller.as_mut().filter(|_| has_gated_pods) {
+            let plan = pacing::make_plan(&controller.state, self.now);
+            controller.state.note_plan(&plan, self.now);
+            // The next plan may depend on what this one changes.
+            let has_changes = plan.steps.iter().filter_map(|step| self.write(step)).count() > 0;
+            placeholders = plan.placeholders.len();
+            next_due = if has_changes { Some(self.now) } else { plan.next_due };
+            self.schedule();
         }
-        if !self.pending.is_empty() {
-            self.schedule_pending();
+        if self.model.has_autoscaler {
+            self.scale_up(placeholders);
         }
-        self.scale_up(placeholders.len());
+        self.ask_for_round(next_due.into_iter().fold(self.now + GAP_WITHOUT_EVENTS, Ord::min));
     }
 
-    fn scale_up(&mut self, placeholders: usize) {
-        let waiting = || self.gated.iter().chain(&self.pending).map(|it| &self.pods[it].admitted);
-        let most_prefer_spot = 2 * waiting().filter(|it| it.kinds[0]).count() > waiting().count();
-        let wanted = [false, true].map(|is_spot| {
-            let is_seen = |it: &&Admitted| {
-                it.kinds[0] == is_spot && it.pod.gated().is_none_or(|gate| gate.is_marked)
-            };
-            let pods = waiting().filter(is_seen).map(|it| it.pod.requests()).collect();
-            let placeholders = if is_spot == most_prefer_spot { placeholders } else { 0 };
-            std::iter::repeat_n(is_spot, nodes_to_add(&self.nodes, is_spot, pods, placeholders))
-        });
-        for is_spot in wanted.into_iter().flatten() {
-            let index = self.nodes.launch(is_spot, self.now);
-            self.after(self.model.scale_up_delay, Event::NodeArrives(index));
-        }
-    }
-
+    /// `None` for a write that decides nothing, which is left out.
     fn write(&mut self, step: &Step) -> Option<()> {
-        let number = step.pod.parse().ok()?;
-        let namespace = self.state.begin(step, self.now)?.0.to_owned();
-        self.state.finish(step, &namespace, Ok(()), self.now);
-        match &step.order {
-            PodWrite::Mark(condition) | PodWrite::Explain(condition) => {
-                self.update(number, |pod| pod.mark(condition))
+        let (number, state) = (step.pod.parse().ok()?, &mut self.controller.as_mut()?.state);
+        if matches!(step.order, PodWrite::Explain(_) | PodWrite::DryRun) {
+            return None;
+        }
+        let (namespace, unbound, _) = state.begin(step, self.now)?;
+        let placement =
+            matches!(step.order, PodWrite::KeepOffSpot(_)).then(|| unbound.placement_off_spot());
+        let namespace = namespace.to_owned();
+        state.finish(step, &namespace, Ok(()), self.now);
+        self.update(number, |pod, now| match &step.order {
+            PodWrite::Release { node, why } => {
+                pod.nominate(node.as_deref());
+                pod.ungate(*why);
+            }
+            PodWrite::Reserve(node) => pod.nominate(Some(node)),
+            PodWrite::Withdraw => pod.nominate(None),
+            PodWrite::Mark(condition) => {
+                pod.nominate(None);
+                pod.tell(condition, now);
             }
             PodWrite::KeepOffSpot(why) => {
-                self.pods.get_mut(&number)?.admitted.kinds = OFF_SPOT;
-                self.update(number, |pod| pod.keep_off_spot(*why));
+                pod.keep_off_spot(&placement.flatten().unwrap_or_default(), why.to_string())
             }
-            PodWrite::Release { node, why } => {
-                self.gated.remove(&number);
-                self.pending.insert(number);
-                let pod = &mut self.pods.get_mut(&number)?.admitted.pod;
-                pod.ungate(*why);
-                let node: usize = node.as_deref()?.parse().ok()?;
-                if self.nodes.all[node].free.covers(pod.requests()) {
-                    self.bind(number, node);
-                }
-            }
-            PodWrite::DryRun | PodWrite::Withdraw => {}
-        }
+            PodWrite::Explain(_) | PodWrite::DryRun => {}
+        });
         Some(())
     }
 
-    fn schedule_pending(&mut self) {
-        let mut schedulers = [false, true].map(|is_spot| Scheduler::new(&self.nodes, is_spot));
-        for number in Vec::from_iter(self.pending.iter().copied()) {
-            let Admitted { pod, is_packed, kinds, .. } = &self.pods[&number].admitted;
-            let choose = |is_spot: &bool| {
-                schedulers[usize::from(*is_spot)].choose(&self.nodes, pod.requests(), *is_packed)
-            };
-            match kinds.iter().find_map(choose) {
+    fn schedule(&mut self) {
+        let (mut queue, mut nominations) = (Vec::new(), Nominations::new());
+        for (&number, pod) in self.waiting.iter().map(|number| (number, &self.pods[number])) {
+            queue.extend((!pod.is_gated()).then_some((Reverse(pod.object.spec.priority), number)));
+            pod.nominated().inspect(|node| nominations.entry(*node).or_default().push(number));
+        }
+        queue.sort_unstable();
+        let mut refused = HashSet::new();
+        for (_, number) in queue {
+            let Some(pod) = self.pods.get(&number) else { continue };
+            let kind = pod.nominated().is_none().then(|| (pod.requests.clone(), pod.kinds));
+            let may_fit = !refused.contains(&kind) || kind.is_none();
+            match may_fit
+                .then(|| scheduler::choose(pod, &self.nodes, &nominations, &self.pods))
+                .flatten()
+            {
                 Some(node) => self.bind(number, node),
-                None if pod.is_refused() => {}
-                None => self.update(number, pacing::Pod::refuse),
+                None => {
+                    refused.insert(kind);
+                    if !pod.is_refused() {
+                        self.update(number, Pod::refuse);
+                    }
+                }
             }
+        }
+    }
+
+    /// As Karpenter does, it adds the kind of node that the pods prefer. Each placeholder needs an empty one.
+    fn scale_up(&mut self, placeholders: usize) {
+        let waiting = || self.waiting.iter().map(|number| &self.pods[number]);
+        let most_prefer_spot = 2 * waiting().filter(|it| it.kinds[0]).count() > self.waiting.len();
+        let size = self.model.allocatable();
+        let wanted = [false, true].map(|is_spot| {
+            let present = || {
+                self.nodes
+                    .of_kind(&self.nodes.ready, is_spot)
+                    .chain(self.nodes.of_kind(&self.nodes.booting, is_spot))
+            };
+            let nodes = Vec::from_iter(present());
+            let mut free =
+                Vec::from_iter(nodes.iter().map(|index| self.nodes.all[*index].free.clone()));
+            let mut pods = Vec::new();
+            for pod in waiting().filter(|it| it.kinds[0] == is_spot && it.is_unschedulable()) {
+                match pod.nominated().and_then(|node| nodes.iter().position(|it| *it == node)) {
+                    Some(position) => free[position].subtract(&pod.requests),
+                    None => pods.push(&pod.requests),
+                }
+            }
+            let empty = nodes.iter().filter(|it| self.nodes.all[**it].tenants.is_empty()).count();
+            let for_placeholders =
+                if is_spot == most_prefer_spot { placeholders.saturating_sub(empty) } else { 0 };
+            std::iter::repeat_n(
+                is_spot,
+                Autoscaler::nodes_to_add(free, &size, pods).max(for_placeholders),
+            )
+        });
+        for is_spot in wanted.into_iter().flatten() {
+            let index = self.nodes.launch(size.clone(), is_spot, self.now);
+            self.autoscaler.note_scale_up(self.now);
+            self.at(self.now + self.model.scale_up_delay, Event::NodeArrives(index));
         }
     }
 }

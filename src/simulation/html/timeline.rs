@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use super::{Span, WIDTH};
 use crate::input::words::count;
 use crate::k8s::duration;
+use crate::k8s::quantity::Resource;
 use crate::simulation::comparison::Study;
 use crate::simulation::outcome::{Log, Stay};
 
@@ -60,7 +61,7 @@ pub fn draw(study: &Study, log: &Log, span: Span) -> Markup {
 }
 
 fn take_stripes(study: &Study, stay: &Stay, free_at: &mut [SystemTime]) -> Vec<usize> {
-    let share = stay.requested_cores / study.model().node_cpu.units();
+    let share = stay.requests.get(Resource::Cpu).units() / study.model().node_cpu.units();
     let free = (0..STRIPES).filter(|stripe| free_at[*stripe] <= stay.time[0]);
     let taken = Vec::from_iter(free.take(((share * STRIPES as f64) as usize).max(1)));
     taken.iter().for_each(|stripe| free_at[*stripe] = stay.time[1]);
@@ -72,7 +73,7 @@ fn job(study: &Study, stay: &Stay, outline: &str) -> Markup {
     let class = LENGTHS.iter().find(|(longest, ..)| run.duration <= *longest).map(|it| it.1);
     html! {
         path class=[class] d=(outline) {
-            title { (study.trace().workloads[run.workload]) ": " (duration::format(run.duration)) ", " (stay.requested_cores) " CPU" }
+            title { (study.trace().workloads[run.workload]) ": " (duration::format(run.duration)) ", " (stay.requests.get(Resource::Cpu).units()) " CPU" }
         }
     }
 }

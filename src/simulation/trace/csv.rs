@@ -29,11 +29,20 @@ enum Column {
     Cpu,
     Requested,
     Memory,
+    RequestedMemory,
 }
 
 impl Layout for Column {
-    const NAMES: &[&str] =
-        &["namespace", "workload", "submitted", "duration", "cpu", "requested", "memory"];
+    const NAMES: &[&str] = &[
+        "namespace",
+        "workload",
+        "submitted",
+        "duration",
+        "cpu",
+        "requested",
+        "memory",
+        "requested_memory",
+    ];
     const REQUIRED: usize = 5;
     const NO_HEADER: &str = "the trace has no header";
     const HEADER_CURE: &str = "start it with the line `namespace,workload,submitted,duration,cpu`";
@@ -81,6 +90,7 @@ fn run(sheet: &Sheet<'_>) -> Result<PodRun, Diagnostic> {
         cpu: cpu.ok_or_else(|| bad(sheet, Column::Cpu, "write what it used, such as `500m`"))?,
         requested: amount(sheet, Column::Requested, Resource::Cpu)?,
         memory: amount(sheet, Column::Memory, Resource::Memory)?.unwrap_or_default(),
+        requested_memory: amount(sheet, Column::RequestedMemory, Resource::Memory)?,
     })
 }
 

@@ -1,5 +1,7 @@
 //! The objects of `metrics.k8s.io`.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -29,8 +31,9 @@ pub struct PodMetrics {
     pub metadata: Name,
     /// The end of the window.
     pub timestamp: Timestamp,
-    /// Over which CPU is averaged, as Go writes a duration.
-    pub window: Box<str>,
+    /// Over which CPU is averaged.
+    #[serde(deserialize_with = "go_duration")]
+    pub window: Duration,
     #[serde(default)]
     pub containers: Vec<ContainerMetrics>,
 }
@@ -58,4 +61,8 @@ impl PodMetrics {
     pub fn cores(&self) -> f64 {
         self.containers.iter().map(|it| it.usage.get(Resource::Cpu).units()).sum()
     }
+}
+
+fn go_duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    kube::core::Duration::deserialize(deserializer).map(Duration::from)
 }

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::metrics::PodMetrics;
 use super::pod::{Container, JobPod};
-use crate::k8s::duration;
 use crate::k8s::quantity::Resource;
 use crate::usage::document::Key;
 use crate::usage::measure::Sampled;
@@ -51,7 +50,7 @@ impl Run {
     }
 
     pub fn add(&mut self, metrics: &PodMetrics, is_node_full: bool) {
-        let Some(window) = duration::parse_go(&metrics.window) else { return };
+        let window = metrics.window;
         // A sample is served until the next is taken, and some providers' windows overlap.
         let is_new_for = self.last_sample.map(|last| metrics.timestamp.duration_since(last));
         let seconds =

@@ -10,7 +10,7 @@ use super::run::ContainerRun;
 use crate::k8s::duration;
 use crate::k8s::quantity::{Quantity, Resource};
 use crate::usage::document::{Document, Key, Record, Updated};
-use crate::usage::measure::{Rules, RunStatistics, Sampled, day_of};
+use crate::usage::measure::{Rules, RunStatistics, day_of};
 
 /// The share of the way that a row goes down towards a lower measurement, by resource.
 const FALL: [f64; 2] = [0.1, 0.05];
@@ -98,21 +98,6 @@ impl EndedRuns {
 /// Up at once, and down by a share of the way.
 fn follow(old: Option<f64>, new: f64, fall: f64) -> f64 {
     old.map_or(new, |old| new.max(old - (old - new) * fall))
-}
-
-impl Record {
-    /// From one run that succeeded with nothing in its way. `sampled` is what it used, if that is known.
-    pub fn learn_run(&mut self, seconds: f64, sampled: Option<Sampled>, requests: [f64; 2]) {
-        let (mut runs, ran_freely) = (EndedRuns::default(), sampled.is_some());
-        runs.add(ContainerRun {
-            sampled,
-            is_starved: false,
-            ran_freely,
-            requests,
-            seconds: Some(seconds),
-        });
-        runs.teach(self);
-    }
 }
 
 impl Document {

@@ -15,7 +15,9 @@ pub struct PodRun {
     pub cpu: Quantity,
     /// Of CPU, if that is known.
     pub requested: Option<Quantity>,
+    /// What it used at its peak.
     pub memory: Quantity,
+    pub requested_memory: Option<Quantity>,
 }
 
 impl PodRun {
@@ -65,7 +67,8 @@ impl PodRun {
             cpu: total(&|it, run| run.used.map(|used| used.cores()).or(cpu_request(it)))
                 .unwrap_or_default(),
             requested: Some(total(&|it, _| cpu_request(it)).unwrap_or_default()),
-            memory: total(&|it, _| memory_request(it).or(it.peak_bytes)).unwrap_or_default(),
+            memory: total(&|it, _| it.peak_bytes.or(memory_request(it))).unwrap_or_default(),
+            requested_memory: Some(total(&|it, _| memory_request(it)).unwrap_or_default()),
         })
     }
 }

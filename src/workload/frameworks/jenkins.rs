@@ -10,6 +10,8 @@ pub const FRAMEWORK: Framework = Framework {
     lifetime: Lifetime::Endless,
     exceptions: &[(Sign::Has(RUN_URL), Lifetime::Unknown)],
     helpers: Helpers::Named(&["jnlp"]),
+    // That of the agent template in its Helm chart. Other agents have 1,000 s.
+    start_timeout_seconds: Some(100),
     ..Framework::new(
         "Jenkins",
         &[Sign::Has(Key::Label("jenkins/label"))],

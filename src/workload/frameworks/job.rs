@@ -35,7 +35,7 @@ pub const FRAMEWORK: Framework = Framework {
     )
 };
 
-pub(super) const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 fn workloads(pod: &dyn PodMetadata) -> Names<'_> {
     let job = pod.owner("batch", "Job").into_iter();

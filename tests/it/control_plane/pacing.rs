@@ -13,13 +13,8 @@ mod waiting;
 use serde_json::Value;
 
 use crate::support::command::{Finished, jobpack};
-use crate::support::pacing::{GATE, Paced, gates_of};
+use crate::support::pacing::{GATE, Paced, gates_of, path_of};
 use crate::support::{list, wait_for};
-
-fn path_of(pod: &Value) -> String {
-    let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
-    format!("/api/v1/namespaces/{namespace}/pods/{name}")
-}
 
 fn pods_with(paced: &Paced, label: &str) -> Vec<Value> {
     list(&paced.cluster().api.get(&format!("/api/v1/pods?labelSelector={label}")).unwrap()["items"])

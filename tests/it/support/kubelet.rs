@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::api::Api;
+use super::list;
 
 /// In milliseconds. Without it, a pod starts at once.
 pub const START_TIME: &str = "test/start-ms";
@@ -41,7 +42,12 @@ impl Kubelet {
         std::mem::take(&mut self.0.lock().unwrap().most_nodes)
     }
 
-    /// The most starts at once on each node that had any, since the last call.
+    /// The most starts at once on each node that had any.
+    pub fn peaks(&self) -> BTreeMap<String, usize> {
+        self.0.lock().unwrap().peaks.clone()
+    }
+
+    /// The same, since the last call.
     pub fn take_peaks(&self) -> BTreeMap<String, usize> {
         std::mem::take(&mut self.0.lock().unwrap().peaks)
     }
@@ -61,16 +67,19 @@ fn note(api: &Api, event: &Value, shared: &Weak<Mutex<Starts>>) {
         let peak = peaks.entry(node.into()).or_default();
         *peak = under_way.values().filter(|other| *other == node).count().max(*peak);
         *most_nodes = HashSet::<_>::from_iter(under_way.values()).len().max(*most_nodes);
-        let (api, metadata, shared) = (api.clone(), pod["metadata"].clone(), shared.clone());
-        std::thread::spawn(move || run(&api, &metadata, &shared));
+        let (api, pod, shared) = (api.clone(), pod.clone(), shared.clone());
+        std::thread::spawn(move || run(&api, &pod, &shared));
     }
 }
 
-fn run(api: &Api, metadata: &Value, shared: &Weak<Mutex<Starts>>) {
+fn run(api: &Api, pod: &Value, shared: &Weak<Mutex<Starts>>) {
+    let metadata = &pod["metadata"];
     let [namespace, name] = ["namespace", "name"].map(|key| metadata[key].as_str().unwrap());
     let report_after = |delay: Duration, phase: &str, is_ready: &str| {
         std::thread::sleep(delay);
-        let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": is_ready}]});
+        let ready = json!({"type": "Ready", "status": is_ready});
+        let conditions = [list(&pod["status"]["conditions"]), &[ready]].concat();
+        let status = json!({"phase": phase, "conditions": conditions});
         let patch = json!({"metadata": {"uid": metadata["uid"]}, "status": status});
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status");
         // A pod that is gone needs no status, but an API server that restarts is waited for.

@@ -13,8 +13,9 @@ use super::webhook::Webhook;
 use super::{job_pod, list, wait_for};
 
 pub const GATE: &str = "jobpack.dev/pace";
-/// The pods of the Job `report` ask for 100m and use this.
-const USAGE: &str = "namespace,workload,container,cpu\n*,report,app,400m\n";
+/// The pods of the Job `report` ask for 100m and use more. They run for long, and so are patient.
+const USAGE: &str =
+    "namespace,workload,container,cpu,duration\n*,report,app,400m,\n*,report,*,,1h\n";
 const CREATORS: usize = 8;
 
 pub struct Paced {
@@ -125,6 +126,11 @@ pub fn count_by_node(pods: &[Value]) -> BTreeMap<String, usize> {
         *by_node.entry(pod["spec"]["nodeName"].as_str().unwrap().to_owned()).or_default() += 1;
     }
     by_node
+}
+
+pub fn path_of(pod: &Value) -> String {
+    let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+    format!("/api/v1/namespaces/{namespace}/pods/{name}")
 }
 
 pub fn gates_of(pod: &Value) -> Vec<&str> {

@@ -16,7 +16,13 @@ pub const LEARNED: &str = "/api/v1/namespaces/jobpack-system/configmaps/jobpack-
 pub const RUN_SECONDS: i64 = 20;
 
 pub fn install(cluster: Cluster) -> Installation {
-    Installation::on(cluster, &json!({"controller": null}))
+    install_with(cluster, &json!({}))
+}
+
+pub fn install_with(cluster: Cluster, values: &Value) -> Installation {
+    let mut values = values.clone();
+    values["controller"] = Value::Null;
+    Installation::on(cluster, &values)
 }
 
 /// Of the Job with that name, which is also its label `case`. It asks for 100m and uses 400m.

@@ -1,7 +1,7 @@
 //! The pods that packing would harm. They are placed as if no pod were packed.
 
 use super::group::{has_labels, is_same_group, takes_a_preference};
-use crate::engine::actions::entries;
+use crate::engine::actions::{entries, pace};
 use crate::engine::draft::{Draft, Map};
 use crate::engine::pass::ActionContext;
 use crate::engine::step::{Item, Reason};
@@ -18,6 +18,8 @@ pub fn bar(context: &ActionContext<'_, '_>, rows: Option<&PodRows<'_>>) -> Optio
         Some(earlier)
     } else if sizing.iter().any(is_short) {
         Some(Reason::Undersized)
+    } else if context.policy.pace.is_some() && pace::why_it_cannot_wait(&pass.draft).is_some() {
+        Some(Reason::Unpaced)
     } else if !sizing.is_empty() && !asks_for_cpu(&pass.draft) {
         Some(Reason::NoRequest)
     } else {

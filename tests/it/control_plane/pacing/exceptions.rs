@@ -38,16 +38,18 @@ fn with_spec(spec: &Value) -> Value {
 fn limits_on_the_wait_release_a_pod_that_has_no_node(paced: &Paced) {
     let patient = create(paced, &with_spec(&json!({})));
     let brief = create(paced, &pod("brief", 0, &json!({"spec": {"nodeSelector": {"a": "b"}}})));
-    let own_deadline = create(paced, &with_spec(&json!({"activeDeadlineSeconds": 20})));
+    // Of the pods that want the same nodes, only one would be sent to find out whether there are any.
+    let spec = json!({"activeDeadlineSeconds": 20, "nodeSelector": {"a": "c"}});
+    let own_deadline = create(paced, &with_spec(&spec));
     let soon = jiff::Timestamp::now().checked_add(jiff::SignedDuration::from_secs(20)).unwrap();
-    let mut step = with_spec(&json!({}));
+    let mut step = with_spec(&json!({"nodeSelector": {"a": "d"}}));
     step["spec"]["containers"][0]["env"] =
         json!([{"name": "ARGO_DEADLINE", "value": soon.to_string()}]);
     let step = create(paced, &step);
     let job = yaml(
         "{metadata: {name: timed}, spec: {activeDeadlineSeconds: 40, template: {
           metadata: {labels: {case: one}},
-          spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}",
+          spec: {restartPolicy: Never, nodeSelector: {a: e}, containers: [{name: a, image: a}]}}}}",
     );
     let jobs = "/apis/batch/v1/namespaces/default/jobs";
     paced.cluster().api.create(jobs, &job).unwrap();

@@ -119,12 +119,14 @@ fn pods_that_preempt_do_not_all_land_on_the_first_node_that_is_cleared() {
 }
 
 #[test]
-fn starts_that_outlast_the_timeout_keep_their_places_and_are_counted() {
+fn starts_that_outlast_the_timeout_leave_one_slot_and_are_counted() {
     let paced = start("{pace: {maxStartingPerNode: 4}}", "{controller: {startTimeout: 2s}}");
     paced.cluster().add_nodes("slow", 1, &json!({}));
     create_jobs(&paced, 12, 6000, &json!({}));
-    assert_eq!(peak(&paced, "job", 12), 4);
-    assert_eq!(paced.controller().metric("jobpack_pace_peak_node_starts"), 4.0);
+    // One more begins with each timeout.
+    let peak = peak(&paced, "job", 12);
+    assert!((5..=8).contains(&peak), "{peak}");
+    assert_eq!(paced.controller().metric("jobpack_pace_peak_node_starts"), peak as f64);
     assert_eq!(
         paced.controller().metric(r#"jobpack_pace_start_timeouts_total{reason="creating"}"#),
         12.0

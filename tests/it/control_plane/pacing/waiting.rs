@@ -26,13 +26,14 @@ fn a_waiting_pod_says_why_and_until_when_and_the_commands_list_it() {
     let pods = cases.each_ref().map(|(name, spec, ..)| {
         create(&paced, &pod("job", 0, &json!({"metadata": {"name": name}, "spec": spec})))
     });
-    for (pod, (_, _, words, _)) in pods.iter().zip(&cases) {
+    for (pod, (_, _, words, reason)) in pods.iter().zip(&cases) {
         let created: jiff::Timestamp =
             pod["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
         let due =
             format!("released by {} at the latest", created + jiff::SignedDuration::from_mins(10));
         let described = wait_until_described(&paced, pod, words);
-        assert!(described.contains(&due), "{described}");
+        // A pod that no node has room for keeps its turn, however long that takes.
+        assert_eq!(described.contains(&due), *reason != "node", "{described}");
     }
 
     for command in ["status", "report"] {

@@ -1,0 +1,148 @@
+//! The nodes that a pod may use, in the order in which it tries them.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::nodes::{NodeInfo, Nodes};
+use crate::k8s::names;
+use crate::k8s::placement::{Placement, Tier};
+use crate::k8s::resources::Resources;
+use crate::pacing::nominations::IgnoredNominations;
+use crate::pacing::pod::{PodsPerNodeCap, RulesHash};
+use crate::pacing::{Pod, UnboundInfo};
+use crate::policy::Spot;
+
+#[derive(Clone, Copy)]
+pub struct Candidate {
+    pub node: usize,
+    pub preference: Preference,
+}
+
+/// Lower is better. A pod takes a worse node only if no better one has room, however long its queue is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Preference {
+    has_refused_its_kind: bool,
+    tier: Tier,
+}
+
+/// Pods that fit the same nodes alike.
+#[derive(Clone)]
+pub struct Group {
+    /// From zero up, in each round.
+    pub number: usize,
+    pub candidates: Rc<[Candidate]>,
+}
+
+/// What decides the order in which a pod tries the nodes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Rules<'a> {
+    placement: &'a str,
+    wants_accelerator: bool,
+    avoids_spot: bool,
+    /// If some node has refused pods of its kind.
+    refused_kind: Option<RulesHash>,
+}
+
+pub struct Groups<'a, 'n> {
+    nodes: &'n Nodes<'a>,
+    ignored: &'a IgnoredNominations,
+    /// By node, how many of jobpack's own replicas it runs.
+    replicas: Vec<usize>,
+    candidates: HashMap<Rules<'a>, Rc<[Candidate]>>,
+    groups: HashMap<(Rules<'a>, &'a Resources, Option<&'a PodsPerNodeCap>), Group>,
+}
+
+fn has_accelerator(resources: &Resources) -> bool {
+    resources.extended().any(names::is_accelerator)
+}
+
+impl<'a, 'n> Groups<'a, 'n> {
+    pub fn new(nodes: &'n Nodes<'a>, ignored: &'a IgnoredNominations) -> Self {
+        let count = |info: &NodeInfo<'_>| info.pods.iter().filter(|pod| pod.is_replica).count();
+        let replicas = nodes.all.iter().map(count).collect();
+        Self {
+            nodes,
+            ignored,
+            replicas,
+            candidates: HashMap::default(),
+            groups: HashMap::default(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub fn of(&mut self, pod: &'a Pod, unbound: &'a UnboundInfo, avoids_spot: bool) -> Group {
+        let rules = Rules {
+            placement: &unbound.placement,
+            wants_accelerator: has_accelerator(&pod.requests),
+            avoids_spot,
+            refused_kind: Some(unbound.kind).filter(|kind| self.ignored.has_any_of(*kind)),
+        };
+        let key = (rules, &pod.requests, unbound.cap.as_ref());
+        if let Some(group) = self.groups.get(&key) {
+            return group.clone();
+        }
+        let candidates = self.candidates.get(&rules).cloned().unwrap_or_else(|| self.find(rules));
+        self.candidates.insert(rules, Rc::clone(&candidates));
+        let group = Group { number: self.groups.len(), candidates };
+        self.groups.insert(key, group.clone());
+        group
+    }
+
+    fn find(&self, rules: Rules<'_>) -> Rc<[Candidate]> {
+        let placement = Placement::read(rules.placement);
+        let candidate = |&index: &usize| {
+            let node = self.nodes.all[index].node;
+            let tier = placement.as_ref()?.tier_of(node)?;
+            let has_refused_its_kind =
+                rules.refused_kind.is_some_and(|kind| self.ignored.has(kind, node.name()));
+            let is_open = !(rules.avoids_spot && Spot::is_kind_of(node));
+            is_open.then_some(Candidate {
+                node: index,
+                preference: Preference { has_refused_its_kind, tier },
+            })
+        };
+        let mut candidates = Vec::from_iter(self.nodes.packing_order.iter().filter_map(candidate));
+        candidates.sort_by_cached_key(|&Candidate { node, preference }| {
+            // A protected job would keep a dear GPU node up, and a burst would starve jobpack's replicas.
+            let wastes_accelerator = !rules.wants_accelerator
+                && has_accelerator(self.nodes.all[node].node.allocatable());
+            (preference, wastes_accelerator, self.replicas[node])
+        });
+        candidates.into()
+    }
+}
+
+impl Group {
+    pub fn nodes(&self) -> impl Iterator<Item = usize> + Clone {
+        self.candidates.iter().map(|candidate| candidate.node)
+    }
+}
+
+/// For searches in which a node that will not do for one pod of a group will do for no later one. Each
+/// search then begins where the last ended.
+pub struct Cursors(Vec<usize>);
+
+impl Cursors {
+    pub fn new(groups: usize) -> Self {
+        Self(vec![0; groups])
+    }
+
+    /// The group's candidates, from the first that will do.
+    pub fn candidates_from<'g>(
+        &mut self,
+        group: &'g Group,
+        will_do: impl Fn(usize) -> bool,
+    ) -> &'g [Candidate] {
+        let cursor = &mut self.0[group.number];
+        *cursor += group.candidates[*cursor..].iter().take_while(|it| !will_do(it.node)).count();
+        &group.candidates[*cursor..]
+    }
+
+    pub fn first(&mut self, group: &Group, will_do: impl Fn(usize) -> bool) -> Option<usize> {
+        Some(self.candidates_from(group, will_do).first()?.node)
+    }
+}

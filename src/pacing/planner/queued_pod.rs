@@ -1,0 +1,126 @@
+//! A paced pod that has no node, with all that a round needs to know of it.
+
+use std::time::{Duration, SystemTime};
+
+use super::candidates::{Group, Groups};
+use crate::k8s::object::Uid;
+use crate::pacing::plan::{PodWrite, Step};
+use crate::pacing::pod::WaitLimits;
+use crate::pacing::release::ReleaseReason;
+use crate::pacing::state::{GateHistory, TrackedPod, WriteState};
+use crate::pacing::{Condition, Pod, State, UnboundInfo, WaitReason};
+use crate::policy::pace::PaceSettings;
+
+pub struct QueuedPod<'a> {
+    pub uid: &'a Uid,
+    pub tracked: &'a TrackedPod,
+    pub pod: &'a Pod,
+    pub unbound: &'a UnboundInfo,
+    pub group: Group,
+    pub settings: PaceSettings,
+    /// `maxStartingPerNode`.
+    pub limit: usize,
+    pub limits: WaitLimits,
+    /// Since when a node has had room for it, as of the last round.
+    pub room_since: Option<SystemTime>,
+    /// When its patience ends, if a node has room for it in this round.
+    pub patience_ends: SystemTime,
+    /// When it goes even if its node has no free start slot.
+    pub release_by: SystemTime,
+    /// For how much longer it may wait with no node asked for.
+    pub slack: Duration,
+    /// How long it is expected to hold a start slot.
+    pub start_time: Duration,
+    /// It keeps its place, but cannot be written to in this round.
+    pub is_busy: bool,
+    /// Whether it is all but certain to go where it is nominated.
+    pub follows_nomination: bool,
+    /// It follows a reclaim, and until it is late it takes no spot node, so that another node is added.
+    pub avoids_spot: bool,
+}
+
+impl<'a> QueuedPod<'a> {
+    /// `None` unless the pod is paced and has no node.
+    pub fn new(
+        uid: &'a Uid,
+        tracked: &'a TrackedPod,
+        state: &State,
+        groups: &mut Groups<'a, '_>,
+        now: SystemTime,
+    ) -> Option<Self> {
+        let (pod, unbound) = (&tracked.pod, tracked.pod.unbound.as_deref()?);
+        let mut settings = unbound.settings_or(state.fallback);
+        // If it cannot be marked, only its release can get it a node, and at the end of a window that
+        // would be too late. And a retry has had its wait.
+        if tracked.is_unmarkable() || pod.attempt.follows_a_reclaim {
+            settings.start_within_seconds = None;
+        }
+        let job = unbound.job.as_deref().and_then(|job| state.jobs.get(job));
+        let limits =
+            unbound.limits(job, state.recent_pods.run_time_of(pod), state.next_sleep, settings);
+        let has_window = limits.held_until > unbound.created;
+        let slack = limits.held_until.duration_since(now).ok().filter(|_| has_window);
+        let avoids_spot = pod.attempt.follows_a_reclaim
+            && now < limits.late
+            && state.reclaims.knows_other_nodes_for(&unbound.placement);
+        let room_since = tracked.room_since.unwrap_or(now);
+        let start_time = state.recent_pods.start_time_in(&pod.namespace);
+        Some(Self {
+            uid,
+            tracked,
+            pod,
+            unbound,
+            group: groups.of(pod, unbound, avoids_spot),
+            settings,
+            limit: settings.max_starting_per_node as usize,
+            limits,
+            room_since: tracked.room_since,
+            patience_ends: limits.end_of(limits.patience, room_since),
+            release_by: limits.release_by(room_since, start_time),
+            slack: slack.unwrap_or_default(),
+            start_time,
+            is_busy: tracked.current_write(now).is_some()
+                || !state.namespaces.takes_writes(&pod.namespace, now),
+            follows_nomination: state.ignored_nominations.will_be_followed(unbound),
+            avoids_spot,
+        })
+    }
+
+    pub fn history(&self) -> Option<&'a GateHistory> {
+        self.tracked.history.as_deref()
+    }
+
+    /// Why its gate was removed, or is being removed.
+    pub fn release_reason(&self, now: SystemTime) -> Option<ReleaseReason> {
+        match self.tracked.current_write(now) {
+            Some(WriteState::Releasing(why)) => Some(why),
+            _ => self.unbound.release,
+        }
+    }
+
+    /// Which limit it has passed, if any.
+    pub fn overdue(&self, now: SystemTime) -> Option<ReleaseReason> {
+        let is_past_deadline = self.limits.deadline.is_some_and(|deadline| now >= deadline);
+        let why = if is_past_deadline { ReleaseReason::Deadline } else { ReleaseReason::MaxWait };
+        (now >= self.limits.start_limit).then_some(why)
+    }
+
+    pub fn step(&self, order: PodWrite) -> Step {
+        Step { pod: self.uid.clone(), order }
+    }
+
+    /// What to say on the pod. It names only a time by which the pod is released, or is told something else.
+    pub fn condition(
+        &self,
+        is_unschedulable: bool,
+        wait: WaitReason,
+        now: SystemTime,
+    ) -> Condition {
+        let due = match wait {
+            WaitReason::Start => Some(self.limits.latest_release(self.room_since.unwrap_or(now))),
+            WaitReason::Window | WaitReason::OtherGates => Some(self.limits.start_limit),
+            WaitReason::Node | WaitReason::Refused => None,
+        };
+        Condition { is_unschedulable, wait, due }
+    }
+}

@@ -1,0 +1,45 @@
+//! The twin test: the same cluster and the same pods, once with a plain install and once with none.
+//!
+//! To search further, run `PROPTEST_CASES=10000 cargo test --lib twin`.
+
+mod generate;
+mod promise;
+
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
+
+use self::generate::Case;
+use self::promise::Twins;
+use super::comparison::Study;
+use super::scenario::Scenario;
+use crate::input::source::Source;
+use crate::usage::UsageTable;
+
+const CASES: u32 = 200;
+
+fn play(case: &Case, policy: &str) -> Twins {
+    let policies = vec![Source::new("policy.yaml", policy)];
+    let study = Study::new(case.trace(), policies, UsageTable::default(), case.model()).unwrap();
+    let [without, with] =
+        [Scenario::Spread, Scenario::Jobpack].map(|it| study.play(it, &|| {}).unwrap());
+    Twins { study, without, with }
+}
+
+fn keeps_the_promise(policy: &str) {
+    let is_set = |variable| std::env::var_os(variable).is_some();
+    let given = Config::default();
+    let config = Config {
+        cases: if is_set("PROPTEST_CASES") { given.cases } else { CASES },
+        rng_seed: if is_set("PROPTEST_RNG_SEED") { given.rng_seed } else { RngSeed::Fixed(1) },
+        failure_persistence: None,
+        ..given
+    };
+    let outcome = TestRunner::new(config).run(&generate::cases(), |case| {
+        play(&case, policy).check(&case).map_err(TestCaseError::fail)
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn the_default_policy_is_never_worse_than_no_jobpack() {
+    keeps_the_promise(&include_str!("../../policies/jobs.yaml").replace("max: auto", "max: 1m"));
+}

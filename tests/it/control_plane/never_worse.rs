@@ -1,0 +1,3 @@
+//! Cases in which jobpack could do harm, each beside the same pods on the same kind of nodes without it.
+
+mod waits;
