@@ -2,19 +2,24 @@
 //! that reads the view, and that runs only for as long as its replica leads.
 //!
 //! ```text
-//! watches ──► view ──┬► pacing           releases gated pods
-//! sampling ──►       ├► learning         writes the learned ConfigMap
-//!                    └► late protection  annotates the pods that the webhook missed
+//! watches ──► view ──┬► pacing           releases and resizes pods
+//! sampling ──►       ├► learning         writes the learned ConfigMap, with what the resize probe has found
+//!                    ├► memory kills     writes an Event for each
+//!                    ├► late protection  annotates the pods that the webhook missed
+//!                    └► idle protection  lifts that from the pods that do no work
 //! schedules ──────────► off-hours        blocks and drains NodePools
 //! ```
 
 mod cleanup_account;
 mod election;
 mod hand_back;
+mod idle_protection;
 mod late_protection;
 mod learning;
+mod memory_kills;
 mod missed_pods;
 mod probes;
+mod resize_probe;
 mod sampling;
 mod view;
 
@@ -32,10 +37,13 @@ use tokio::task::JoinSet;
 pub use self::cleanup_account::{CleanupAccount, Purpose};
 use self::election::Candidate;
 pub use self::hand_back::HandBack;
+use self::idle_protection::IdleProtection;
 use self::late_protection::LateProtection;
 use self::learning::Learning;
+use self::memory_kills::MemoryKills;
 use self::missed_pods::MissedPods;
 use self::probes::Probes;
+use self::resize_probe::ResizeProbe;
 use self::sampling::Sampling;
 use self::view::ClusterView;
 use crate::off_hours::io::reconciler::OffHours;
@@ -129,10 +137,31 @@ impl Controller {
         let (outcome, interval) = (watch::Sender::default(), self.sample_interval);
         if let Some(name) = self.learn_into {
             let client = client_without_retries.clone();
-            let entry = Entry::new(client, namespace.clone(), name, learned::TABLE.into());
-            let sampling = outcome.subscribe();
-            features.spawn(Learning::new(entry, interval, view.clone(), sampling, registry)?);
+            let entry = Entry::new(client.clone(), namespace.clone(), name, learned::TABLE.into());
+            let (sampling, verdicts) = (outcome.subscribe(), watch::Sender::default());
+            features.spawn(Learning::new(
+                entry,
+                interval,
+                view.clone(),
+                sampling,
+                verdicts.subscribe(),
+                registry,
+            )?);
+            let own_namespace = namespace.clone();
+            features.spawn(ResizeProbe {
+                client,
+                own_namespace,
+                interval,
+                view: view.clone(),
+                verdicts,
+            });
         }
+        features.spawn(MemoryKills::new(client_without_retries.clone(), view.clone(), registry)?);
+        features.spawn(IdleProtection {
+            client: client_without_retries.clone(),
+            pods: view.idle_pods.clone(),
+            errors: registry.api_errors("idle_protection"),
+        });
         features.spawn(Sampling {
             client: client_without_retries,
             interval,

@@ -10,6 +10,7 @@ mod opt_out;
 mod pass;
 mod patch;
 mod records;
+mod resizing;
 mod snapshot;
 mod step;
 
@@ -28,6 +29,7 @@ use crate::k8s::node_shapes::NodeShape;
 use crate::k8s::pod::Pod;
 use crate::k8s::quantity::Resource;
 use crate::policy::{Action, Mismatch, Mode, Policy, PolicySet};
+use crate::usage::size_class::SizeClass;
 use crate::usage::{PodRows, UsageTable};
 
 /// A pass is repeated only after an edit that bears on an earlier decision, and then settles at
@@ -107,19 +109,22 @@ pub(crate) fn decide<'a>(
     }
     let opt_out = OptOut::of(pod);
     let (mut untouched, usage) = (Draft::new(snapshot, namespace, pod), snapshot.usage.as_deref());
-    untouched.cpu_ceiling = ceiling::of(&untouched, &snapshot.node_shapes);
+    untouched.ceiling = ceiling::of(&untouched, &snapshot.node_shapes);
+    let class = SizeClass::of_pod(pod);
     let mut context = Context {
         policies: &snapshot.policies,
         usage,
         node_shapes: &snapshot.node_shapes,
-        rows: usage.map(|usage| usage.for_pod(namespace, &untouched.recognition.workloads(pod))),
+        rows: usage
+            .map(|usage| usage.for_pod(namespace, &untouched.recognition.workloads(pod), class)),
+        class,
         opt_out: &opt_out,
         enforced_keys: Vec::new(),
     };
 
     let is_enforcing = |policy: &Policy| policy.mode == Mode::Enforce;
     let settled = context.settle_sized(&untouched, is_enforcing);
-    let expected = Resource::ALL.map(|it| settled.expected_use(it, context.rows.as_ref()));
+    let expected = Resource::ALL.map(|it| settled.use_to_plan_with(it, context.rows.as_ref()));
     let Pass { mut draft, mut steps, .. } = settled;
     if records::write_changes(&mut draft, &steps) {
         records::write_expected_use(&mut draft, &steps, expected);
@@ -197,6 +202,7 @@ struct Context<'a, 'c> {
     policies: &'a PolicySet,
     usage: Option<&'a UsageTable>,
     node_shapes: &'a [NodeShape],
+    class: SizeClass,
     rows: Option<PodRows<'a>>,
     opt_out: &'c OptOut<'a>,
     enforced_keys: Vec<Key<'a>>,
@@ -227,13 +233,14 @@ impl<'a> Context<'a, '_> {
         if let Some(name) = name {
             let mut workloads = start.recognition.workloads(start.pod);
             workloads.insert(0, name.into());
-            self.rows = self.usage.map(|usage| usage.for_pod(start.namespace.name, &workloads));
+            self.rows =
+                self.usage.map(|usage| usage.for_pod(start.namespace.name, &workloads, self.class));
         }
-        let cpu_ceiling = ceiling::of(&pass.draft, self.node_shapes);
-        if name.is_none() && cpu_ceiling == start.cpu_ceiling {
+        let ceiling = ceiling::of(&pass.draft, self.node_shapes);
+        if name.is_none() && ceiling == start.ceiling {
             return pass;
         }
-        self.settle(&Draft { cpu_ceiling, ..start.clone() }, takes)
+        self.settle(&Draft { ceiling, ..start.clone() }, takes)
     }
 
     /// Applies policies until a further pass would change nothing, so that the result does not

@@ -7,6 +7,7 @@
 mod cron_job;
 pub(crate) mod io;
 mod job;
+mod known_use;
 mod node_hours;
 mod nominations;
 mod placeholder;
@@ -28,10 +29,10 @@ pub use self::nominations::NominationOutcome;
 pub use self::placeholder::Placeholder;
 pub use self::plan::{Plan, PodCounts, PodWrite, Step, TimeoutReason};
 pub use self::planner::make_plan;
-pub use self::pod::{Pod, Stage, UnboundInfo};
+pub use self::pod::{Pod, Resize, Stage, UnboundInfo};
 pub use self::reclaims::LostWork;
 pub use self::release::ReleaseReason;
-pub use self::state::{NamespaceVerdict, State, WriteFailure};
+pub use self::state::{KilledPod, NamespaceVerdict, State, WriteFailure};
 pub use self::wait::{Condition, WaitReason, timestamp};
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub(crate) mod cells;
 pub(crate) mod document;
+pub(crate) mod evidence;
 pub(crate) mod import;
 mod in_force;
 pub mod io;
@@ -10,12 +11,15 @@ pub(crate) mod measure;
 pub(crate) mod merge;
 mod read;
 pub(crate) mod sheet;
+pub(crate) mod size_class;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::evidence::Evidence;
 pub(crate) use self::in_force::RowInForce;
+use self::size_class::SizeClass;
 use crate::input::diagnostic::Diagnostic;
 use crate::k8s::quantity::{Quantity, Resource};
 
@@ -64,13 +68,34 @@ struct Row {
     cpu: Option<Quantity>,
     memory: Option<Quantity>,
     duration: Option<Duration>,
+    /// `None` for a row that a team has written or built.
+    learned: Option<Box<Learned>>,
     /// Where the row starts in its file.
     offset: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Learned {
+    pub evidence: Evidence,
+    pub runs: usize,
+}
+
+impl Learned {
+    fn read(cell: &str, runs: &str) -> Option<Box<Self>> {
+        Some(Box::new(Self {
+            evidence: Evidence::read(cell)?,
+            runs: runs.parse().unwrap_or_default(),
+        }))
+    }
 }
 
 impl Row {
     fn key(&self) -> (&str, &str) {
         (&self.namespace, &self.container)
+    }
+
+    fn is_for(&self, class: SizeClass) -> bool {
+        self.learned.as_ref().is_none_or(|it| it.evidence.is_for(class))
     }
 
     fn has_an_amount(&self) -> bool {
@@ -108,6 +133,10 @@ impl UsageTable {
         self.layers.iter().flat_map(|layer| layer.workloads.values().flatten())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rows().next().is_none()
+    }
+
     pub(crate) fn row_count(&self) -> usize {
         self.rows().count()
     }
@@ -127,41 +156,75 @@ impl UsageTable {
         &'a self,
         namespace: &'a str,
         workloads: &[impl AsRef<str>],
+        class: SizeClass,
     ) -> PodRows<'a> {
-        let known = self.layers.iter().flat_map(|layer| {
-            workloads.iter().filter_map(|name| layer.workloads.get_key_value(name.as_ref()))
-        });
-        PodRows { namespace, workloads: known.map(|(name, rows)| (&**name, &rows[..])).collect() }
+        let mut found = Vec::new();
+        for layer in &self.layers {
+            let get = |name: &str| {
+                layer.workloads.get_key_value(name).map(|(name, rows)| (&**name, &rows[..]))
+            };
+            for (name, rows) in workloads.iter().filter_map(|name| get(name.as_ref())) {
+                if in_namespace(rows, namespace).any(|row| !row.is_for(class)) {
+                    found.extend(get(&class.in_name(name)));
+                }
+                found.push((name, rows));
+            }
+        }
+        PodRows { namespace, class, workloads: found }
     }
+}
+
+fn in_namespace<'r>(rows: &'r [Row], namespace: &str) -> impl Iterator<Item = &'r Row> {
+    let from = &rows[rows.partition_point(|row| *row.namespace < *namespace)..];
+    from.iter().take_while(move |row| *row.namespace == *namespace)
 }
 
 #[derive(Debug)]
 pub(crate) struct PodRows<'a> {
     namespace: &'a str,
+    class: SizeClass,
     workloads: Vec<(&'a str, &'a [Row])>,
+}
+
+/// A value of the most specific row that has one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Found<'a, T> {
+    pub value: T,
+    pub workload: &'a str,
+    pub learned: Option<&'a Learned>,
+}
+
+impl Found<'_, Quantity> {
+    /// A learned row has headroom on top of that.
+    pub fn used(&self, resource: Resource) -> Quantity {
+        self.learned.map_or(self.value, |_| evidence::without_headroom(resource, self.value))
+    }
 }
 
 impl<'a> PodRows<'a> {
     pub fn has_any(&self) -> bool {
-        let has = |rows: &[Row], namespace: &str| {
-            let from = &rows[rows.partition_point(|row| *row.namespace < *namespace)..];
-            from.iter().take_while(|row| *row.namespace == *namespace).any(Row::has_an_amount)
+        let has = |rows, namespace| {
+            in_namespace(rows, namespace).any(|it| it.has_an_amount() && it.is_for(self.class))
         };
         self.workloads.iter().any(|(_, rows)| has(rows, self.namespace) || has(rows, ANY))
     }
 
-    /// The amount in the most specific row that has one, and that row's workload.
     pub fn find(
         &self,
         container: &str,
         or_any_container: bool,
         resource: Resource,
-    ) -> Option<(Quantity, &'a str)> {
+    ) -> Option<Found<'a, Quantity>> {
         self.find_value(container, or_any_container, |row| row.amount(resource))
     }
 
     pub fn duration(&self, container: &str) -> Option<Duration> {
-        Some(self.find_value(container, true, |row| row.duration)?.0)
+        Some(self.find_value(container, true, |row| row.duration)?.value)
+    }
+
+    /// The memory limit that has been too low for this container.
+    pub fn killed_at(&self, container: &str) -> Option<Found<'a, Quantity>> {
+        self.find_value(container, true, |row| row.learned.as_ref()?.evidence.killed_at)
     }
 
     fn find_value<T>(
@@ -169,14 +232,19 @@ impl<'a> PodRows<'a> {
         container: &str,
         or_any_container: bool,
         value: impl Fn(&Row) -> Option<T>,
-    ) -> Option<(T, &'a str)> {
+    ) -> Option<Found<'a, T>> {
         let keys =
             [(self.namespace, container), (self.namespace, ANY), (ANY, container), (ANY, ANY)];
         self.workloads.iter().find_map(|&(workload, rows)| {
             keys.iter()
                 .filter(|(_, container)| or_any_container || *container != ANY)
-                .filter_map(|key| rows.binary_search_by(|row| row.key().cmp(key)).ok())
-                .find_map(|index| Some((value(&rows[index])?, workload)))
+                .filter_map(|key| {
+                    Some(&rows[rows.binary_search_by(|row| row.key().cmp(key)).ok()?])
+                })
+                .filter(|row| row.is_for(self.class))
+                .find_map(|row| {
+                    Some(Found { value: value(row)?, workload, learned: row.learned.as_deref() })
+                })
         })
     }
 }

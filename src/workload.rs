@@ -3,13 +3,14 @@
 pub mod derive;
 pub mod framework;
 pub mod frameworks;
-mod helpers;
+pub mod helpers;
 pub mod identity;
 pub mod metadata;
 mod naming;
 pub mod recognition;
 pub mod retry;
 mod sign;
+pub mod stall;
 pub mod start_timeouts;
 mod suffix;
 pub mod template;

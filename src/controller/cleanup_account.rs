@@ -65,7 +65,7 @@ impl Purpose {
     fn rules(self) -> [Vec<Value>; 2] {
         match self {
             Self::ReleasePods => [
-                vec![rule("", "pods", &["list", "patch"])],
+                vec![rule("", "pods", &["list", "patch"]), rule("", "pods/resize", &["patch"])],
                 vec![
                     rule("", "pods", &["delete"]),
                     named(rule("coordination.k8s.io", "leases", &["get", "update"]), lease::NAME),

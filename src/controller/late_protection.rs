@@ -111,6 +111,12 @@ impl LateProtection {
         if !is_sent || annotations.is_empty() || !reach.tried.insert(uid.into()) {
             return Ok(());
         }
+        if [names::SAFE_TO_EVICT, names::DO_NOT_DISRUPT]
+            .iter()
+            .any(|it| pod.annotation(it).is_some())
+        {
+            annotations.insert(names::OWN_PROTECTION.into(), "true".into());
+        }
         annotations.insert(names::PROTECTED_LATE.into(), "true".into());
         let patch = Patch::Merge(json!({"metadata": {"uid": uid, "annotations": annotations}}));
         let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);

@@ -1,5 +1,6 @@
 //! Now and then writes the runs that have ended, and the kinds of node, to the learned ConfigMap.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,12 +11,14 @@ use prometheus::IntCounter;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::resize_probe;
 use super::sampling::SamplingOutcome;
 use super::view::ClusterView;
 use crate::runtime::leadership::Feature;
 use crate::runtime::registry::Registry;
+use crate::usage::document::Document;
 use crate::usage::io::config_map::Entry;
-use crate::usage::io::learned::{self, LEARNED_UNTIL, NO_METRICS, NODE_SHAPES};
+use crate::usage::io::learned::{self, LEARNED_UNTIL, NO_METRICS, NO_RESIZE, NODE_SHAPES};
 use crate::usage::learn::EndedRun;
 
 /// With metrics-server's usual 15 s, that is one write a minute.
@@ -27,6 +30,7 @@ pub struct Learning {
     interval: Duration,
     view: Arc<ClusterView>,
     sampling: watch::Receiver<SamplingOutcome>,
+    resize_verdicts: watch::Receiver<HashMap<String, bool>>,
     /// The ConfigMap's `learned-until`, as this replica last read or wrote it.
     learned_until: Option<Timestamp>,
     errors: IntCounter,
@@ -39,8 +43,11 @@ impl Feature for Learning {
         // So that the first write can say whether there is a metrics API.
         let _ = timeout(self.interval, self.sampling.wait_for(Option::is_some)).await.map(drop);
         loop {
+            let mut kills = self.view.kills.subscribe();
             self.write().await;
-            sleep(self.interval * SAMPLES_PER_WRITE).await;
+            sleep(self.interval / SAMPLES_PER_WRITE).await;
+            // The next attempt of a job that was killed is not far off.
+            let _ = timeout(self.interval * SAMPLES_PER_WRITE, kills.recv()).await;
         }
     }
 
@@ -57,6 +64,7 @@ impl Learning {
         interval: Duration,
         view: Arc<ClusterView>,
         sampling: watch::Receiver<SamplingOutcome>,
+        resize_verdicts: watch::Receiver<HashMap<String, bool>>,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         Ok(Self {
@@ -64,6 +72,7 @@ impl Learning {
             interval,
             view,
             sampling,
+            resize_verdicts,
             learned_until: None,
             errors: registry.api_errors("learning"),
             runs: registry.counter(
@@ -98,7 +107,9 @@ impl Learning {
         // A large table takes a good part of a second, and the Lease is renewed on this thread.
         let next =
             tokio::task::spawn_blocking(move || updated(&entry, stored, &ended, beside, now));
-        let Some(next) = next.await?? else { return Ok(()) };
+        let (table, next) = next.await??;
+        self.view.state.lock().note_learned(table.learned_uses(), SystemTime::now());
+        let Some(next) = next else { return Ok(()) };
         self.entry.replace(next).await?;
         self.learned_until = Some(now);
         self.view.learner().forget_runs(|run| run.seen <= now);
@@ -113,23 +124,26 @@ impl Learning {
             self.view.state.lock().node_shapes(earlier.unwrap_or_default(), SystemTime::now());
         let mut keys = vec![(NODE_SHAPES, Some(serde_json::to_string(&shapes)?))];
         keys.extend(self.sampling.borrow().clone().map(|outcome| (NO_METRICS, outcome.err())));
+        let stored = self.entry.beside(NO_RESIZE).unwrap_or_default();
+        keys.push((NO_RESIZE, resize_probe::refusing(stored, &self.resize_verdicts.borrow())));
         Ok(keys)
     }
 }
 
-/// `None` if there is nothing to write.
+/// The table, and its ConfigMap unless there is nothing to write.
 fn updated(
     entry: &Entry,
     stored: Vec<u8>,
     ended: &[EndedRun],
     mut beside: Vec<(&str, Option<String>)>,
     now: Timestamp,
-) -> Result<Option<ConfigMap>> {
+) -> Result<(Document, Option<ConfigMap>)> {
     let (mut table, fault) = learned::open(entry.to_string(), stored)?;
     let is_current = beside.iter().all(|(key, text)| entry.beside(key) == text.as_deref());
+    let is_current = !table.migrate() && is_current;
     match fault {
         Some(fault) => tracing::warn!(%fault, "Setting aside what is not valid"),
-        None if is_current && ended.is_empty() => return Ok(None),
+        None if is_current && ended.is_empty() => return Ok((table, None)),
         None => {}
     }
     table.learn(ended, now);
@@ -137,7 +151,7 @@ fn updated(
     loop {
         match entry.with(table.to_csv()?, &beside) {
             Err(_) if table.shrink() => {}
-            next => return next.map(Some),
+            next => return Ok((table, Some(next?))),
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use kube::Client;
 use tokio::sync::watch;
@@ -33,6 +33,9 @@ impl Feature for Sampling {
         loop {
             rounds.tick().await;
             let outcome = self.sample().await.map_err(|error| error.to_string());
+            if outcome.is_err() {
+                self.view.state.lock().set_metrics_api(false, SystemTime::now());
+            }
             // Many clusters have no metrics API, so this is for doctor and not for the alert on errors.
             match (self.outcome.send_replace(Some(outcome.clone())), outcome) {
                 (None | Some(Ok(())), Err(error)) => {
@@ -48,14 +51,16 @@ impl Feature for Sampling {
 impl Sampling {
     async fn sample(&self) -> Result<(), CallError> {
         let api = MetricsApi::discover(&self.client).await?;
-        if !self.view.learner().has_running_pods() {
-            return api.nodes().await.map(drop);
-        }
         let (nodes, pods) = tokio::join!(api.nodes(), api.pods());
         let cpu: HashMap<_, _> = (self.view.state.lock().nodes())
             .map(|node| (node.name().to_owned(), node.allocatable().get(Resource::Cpu)))
             .collect();
-        self.view.learner().sample(&pods?, &nodes.unwrap_or_default(), |it| cpu.get(it).copied());
+        let pods = pods?;
+        let full = self
+            .view
+            .learner()
+            .sample(&pods, &nodes.unwrap_or_default(), |it| cpu.get(it).copied());
+        self.view.state.lock().note_samples(&pods, &full, SystemTime::now());
         Ok(())
     }
 }

@@ -13,26 +13,35 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
 use kube::Client;
+use tokio::sync::broadcast;
 use tokio::sync::watch::Sender;
 
+use super::idle_protection::IdlePods;
 use super::missed_pods::MissedPods;
+use crate::k8s::names;
 use crate::k8s::node::Node;
 use crate::k8s::object::{Uid, from_json};
 use crate::k8s::summary::PodSummary;
 use crate::pacing::io::health::Health;
 use crate::pacing::io::metrics::Metrics;
 use crate::pacing::io::shared::SharedState;
-use crate::pacing::{CronJob, Job, Pod, State};
+use crate::pacing::{CronJob, Job, KilledPod, Pod, State};
+use crate::runtime::event::pod_reference;
 use crate::runtime::watch::{self, Change, Kind, Reader};
 use crate::usage::learn::{JobPod, Learner};
 
 /// Pods, nodes and Jobs.
 const NEEDED_KINDS: usize = 3;
 
+/// Until the features have dealt with them.
+const KILLS_KEPT: usize = 1024;
+
 pub struct ClusterView {
     pub state: Arc<SharedState>,
     learner: Mutex<Learner>,
     missed_pods: Option<Arc<MissedPods>>,
+    pub idle_pods: Arc<IdlePods>,
+    pub kills: broadcast::Sender<(core::ObjectReference, KilledPod)>,
     /// Whether all that exists has been read once.
     pub is_synced: Sender<bool>,
 }
@@ -58,6 +67,8 @@ impl ClusterView {
             state: SharedState::new(state).into(),
             learner: Mutex::default(),
             missed_pods,
+            idle_pods: Arc::default(),
+            kills: broadcast::Sender::new(KILLS_KEPT),
             is_synced: Sender::new(false),
         }
     }
@@ -103,11 +114,21 @@ impl ClusterView {
             Object::Pod(read) => {
                 let summary = read.as_ref().map(|read| &read.0);
                 self.learner().set_pod(&uid, summary.and_then(JobPod::of), Timestamp::now());
-                if let Some(missed_pods) = &self.missed_pods {
-                    missed_pods.set(&uid, read.as_deref().map(|(pod, json)| (pod, &**json)));
-                }
+                let with_json = read.as_deref().map(|(pod, json)| (pod, &**json));
+                self.missed_pods.iter().for_each(|missed_pods| missed_pods.set(&uid, with_json));
+                self.idle_pods.set(&uid, with_json);
                 let pod = summary.map(Pod::of);
                 is_gated = pod.as_ref().is_some_and(|pod| pod.gated().is_some());
+                let killed = pod
+                    .as_ref()
+                    .and_then(|pod| self.state.lock().note_kill(&uid, pod, SystemTime::now()));
+                let patched = summary.filter(|pod| pod.annotation(names::POLICIES).is_some());
+                if let Some((killed, PodSummary { metadata, .. })) = killed.zip(patched) {
+                    // Only a leader listens.
+                    self.kills
+                        .send((pod_reference(&metadata.namespace, &metadata.name, &uid), killed))
+                        .ok();
+                }
                 if let Some(outcome) = self.state.lock().set_pod(uid, pod, SystemTime::now()) {
                     metrics.note_nomination(outcome);
                 }

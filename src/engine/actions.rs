@@ -4,10 +4,11 @@ mod autopilot;
 mod bin_pack;
 mod default_requests;
 mod entries;
+mod memory_limit;
 mod node_affinity;
 mod pace;
 mod protect;
-mod requests;
+pub(super) mod requests;
 mod right_size;
 mod spot;
 mod tolerations;
@@ -110,6 +111,16 @@ impl<'a> Pass<'a> {
     /// What the whole pod is expected to use, if sizing has left it asking for less.
     pub fn expected_use(&self, resource: Resource, rows: Option<&PodRows<'_>>) -> Option<Quantity> {
         let rows = rows.filter(|_| self.fell_short[resource as usize])?;
+        right_size::expected_use(&self.draft, resource, rows)
+    }
+
+    /// The same, for a gated pod also where no policy sizes the resource.
+    pub fn use_to_plan_with(
+        &self,
+        resource: Resource,
+        rows: Option<&PodRows<'_>>,
+    ) -> Option<Quantity> {
+        let rows = rows.filter(|_| self.fell_short[resource as usize] || self.draft.is_gated())?;
         right_size::expected_use(&self.draft, resource, rows)
     }
 }

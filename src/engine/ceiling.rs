@@ -1,25 +1,31 @@
-//! `max: auto`: the most CPU that a pod can ask for and still fit a node that it can run on.
+//! `max: auto`: the most that a pod can ask for and still fit a node that it can run on.
 
+use super::actions::requests::Plan;
 use super::draft::Draft;
 use crate::k8s::node::Taint;
 use crate::k8s::node_shapes::NodeShape;
 use crate::k8s::pod::{NodeTerm, Requirement, items};
 use crate::k8s::quantity::{Quantity, Resource};
+use crate::workload::start_timeouts::StartTimeout;
 
-/// `shapes` has the largest first. `None` if the pod can run on none of them.
-pub fn of(draft: &Draft<'_>, shapes: &[NodeShape]) -> Option<Quantity> {
+/// By resource. `shapes` has the largest first. `None` if the pod can run on none of them.
+pub fn of(draft: &Draft<'_>, shapes: &[NodeShape]) -> Option<[Quantity; 2]> {
     shapes.first()?;
-    let requests = draft.all_requests(Resource::Memory).filter_map(|request| request.ok()?);
-    let (memory, uses_accelerator) =
-        (requests.sum::<Quantity>().units(), draft.pod.uses_accelerator());
+    let memory = Plan::new(draft, Resource::Memory).ok()?.charge();
+    let uses_accelerator = draft.pod.uses_accelerator();
     // A pod that needs no GPU must not come to depend on a GPU node for its size.
     let mut open = shapes.iter().filter(|shape| {
         shape.has_accelerator == uses_accelerator
-            && shape.memory_bytes as f64 >= memory
+            && shape.memory() >= memory
             && is_selected(draft, shape)
     });
-    if draft.pod.may_be_tied_to_nodes() { open.next_back() } else { open.next() }
-        .map(NodeShape::cpu)
+    // The largest nodes may be of a pool that cannot grow, and some pods cannot wait to find that out.
+    if draft.pod.may_be_tied_to_nodes() || StartTimeout::of(draft.pod).is_some() {
+        open.next_back()
+    } else {
+        open.next()
+    }
+    .map(|shape| [shape.cpu(), shape.memory()])
 }
 
 fn is_selected(draft: &Draft<'_>, shape: &NodeShape) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Reason, Snapshot};
+use super::{Reason, Snapshot, resizing};
 use crate::k8s::names;
 use crate::k8s::namespace_cache::Namespace;
 use crate::k8s::pod::{
@@ -11,6 +11,7 @@ use crate::k8s::pod::{
     items, satisfiable,
 };
 use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::resizable::{Allowance, Bound, Resizable};
 use crate::policy::{BinPack, Candidate, Cap, SpotSettings};
 use crate::usage::PodRows;
 use crate::workload::framework::Lifetime;
@@ -25,8 +26,10 @@ pub struct Draft<'a> {
     pub pod: &'a Pod<'a>,
     pub recognition: Recognition,
     pub lifetime: Lifetime,
-    /// What `max: auto` comes to, if that is known.
-    pub cpu_ceiling: Option<Quantity>,
+    /// Why the controller could not resize the pod.
+    pub bar_to_resizing: Option<Reason>,
+    /// By resource, what `max: auto` comes to, if that is known.
+    pub ceiling: Option<[Quantity; 2]>,
     pub labels: Overlay<'a>,
     pub annotations: Overlay<'a>,
     pub node_selector: Overlay<'a>,
@@ -43,6 +46,10 @@ pub struct Draft<'a> {
     pub spot: Option<SpotSettings>,
     /// New requests by container, in the order of [`Pod::all_containers`], and by resource.
     pub requests: Vec<[Option<Quantity>; Resource::ALL.len()]>,
+    /// New memory limits, each with its container's index in that order.
+    pub memory_limits: Vec<(usize, Quantity)>,
+    /// What the controller may resize it to.
+    pub resizable: Resizable,
 }
 
 /// A string map of the pod's, and the entries set on top of it.
@@ -89,7 +96,8 @@ impl<'a> Draft<'a> {
         let recognition = Recognition::of(pod);
         Self {
             recognition,
-            cpu_ceiling: None,
+            ceiling: None,
+            bar_to_resizing: resizing::bar(snapshot, namespace, pod),
             lifetime: recognition.lifetime(pod),
             namespace: snapshot.facts.of(namespace),
             bar_to_gating,
@@ -107,6 +115,8 @@ impl<'a> Draft<'a> {
             adds_gate: false,
             spot: None,
             requests: vec![[None; 2]; pod.all_containers().count()],
+            memory_limits: Vec::new(),
+            resizable: Resizable::default(),
         }
     }
 
@@ -147,6 +157,23 @@ impl<'a> Draft<'a> {
             Some(edited) => Ok(Some(edited)),
             None => container.request(resource),
         })
+    }
+
+    /// Every container's limit, in the same order.
+    pub fn all_limits(&self, resource: Resource) -> impl Iterator<Item = Amount> {
+        self.pod.all_containers().enumerate().map(move |(index, container)| {
+            let mut edits = self.memory_limits.iter().filter(|_| resource == Resource::Memory);
+            edits
+                .find(|(edited, _)| *edited == index)
+                .map_or_else(|| container.limit(resource), |it| Ok(Some(it.1)))
+        })
+    }
+
+    /// Keeps the first allowance for a bound, since later policies and passes see the edited pod.
+    pub fn allow_resize(&mut self, container: &str, bound: Bound, amount: Quantity) {
+        if self.bar_to_resizing.is_none() && self.resizable.get(container, bound).is_none() {
+            self.resizable.0.push(Allowance { container: container.into(), bound, amount });
+        }
     }
 
     pub fn already_requires(&self, requirement: &Requirement<'_>) -> bool {

@@ -114,6 +114,14 @@ fn requests(patch: &mut Writer, draft: &Draft<'_>) {
         };
         let own = container.resources.as_ref();
         patch.ensure(&path, own.is_some());
+        if let Some((_, limit)) = draft.memory_limits.iter().find(|(edited, _)| *edited == index) {
+            let has_limits = own.is_some_and(|own| own.limits.is_some());
+            patch.merge(
+                &format!("{path}/limits"),
+                has_limits,
+                &[("memory", Resource::Memory.format(*limit))],
+            );
+        }
         path.push_str("/requests");
         patch.merge(&path, own.is_some_and(|own| own.requests.is_some()), &amounts);
     }

@@ -1,6 +1,6 @@
 //! The annotations in which a changed pod says why.
 //!
-//! They never decide what a pod is patched with, because people copy them.
+//! People copy them, so none can keep a pod from being patched.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,10 @@ use serde::Serialize;
 use super::draft::Draft;
 use super::step::{Reason, Step};
 use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::resizable::{Bound, Resizable};
 use crate::k8s::{duration, names};
 use crate::usage::PodRows;
+use crate::usage::size_class::OriginalRequests;
 
 /// Records the applied steps. Returns false if the pod's annotations would then be refused.
 pub fn write_changes(draft: &mut Draft<'_>, steps: &[Step<'_>]) -> bool {
@@ -24,6 +26,18 @@ pub fn write_changes(draft: &mut Draft<'_>, steps: &[Step<'_>]) -> bool {
     draft.annotations.insert(names::POLICIES, policies.into());
     if let Some(requests) = original_requests(draft) {
         draft.annotations.insert(names::ORIGINAL_REQUESTS, requests.into());
+    }
+    if !draft.resizable.0.is_empty() {
+        // Those of an earlier call stay, since this one saw the pod as that had left it.
+        let mut all = Resizable::read(draft.annotations.get(names::RESIZABLE).unwrap_or_default());
+        let new = draft.resizable.0.iter().filter(|it| all.get(&it.container, it.bound).is_none());
+        let new = Vec::from_iter(new.cloned());
+        all.0.extend(new);
+        draft.annotations.insert(names::RESIZABLE, all.to_string().into());
+    }
+    let has = |key| draft.pod.annotation(key).is_some();
+    if (has(names::SAFE_TO_EVICT) || has(names::DO_NOT_DISRUPT)) && !has(names::POLICIES) {
+        draft.annotations.insert(names::OWN_PROTECTION, "true".into());
     }
     fits(draft)
 }
@@ -109,17 +123,24 @@ fn policy_names(draft: &Draft<'_>, steps: &[Step<'_>]) -> String {
 
 /// By container and resource; `null` where there was no request. Entries from an earlier call stay.
 fn original_requests(draft: &Draft<'_>) -> Option<String> {
-    type Requests<'a> = BTreeMap<&'a str, BTreeMap<&'a str, Option<&'a str>>>;
-
-    draft.requests.iter().flatten().find(|edit| edit.is_some())?;
+    let may_grow = |container: &str| draft.resizable.get(container, Bound::MemoryLimit).is_some();
+    if draft.requests.iter().flatten().all(Option::is_none) && draft.resizable.0.is_empty() {
+        return None;
+    }
     let earlier = draft.annotations.get(names::ORIGINAL_REQUESTS);
-    let mut earlier: Requests<'_> =
+    let mut earlier: OriginalRequests<'_> =
         earlier.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-    let mut originals = Requests::new();
+    let mut originals = OriginalRequests::new();
     for (container, edits) in draft.pod.all_containers().zip(&draft.requests) {
         let mut asked = earlier.remove(&*container.name).unwrap_or_default();
         for resource in Resource::ALL.into_iter().filter(|r| edits[*r as usize].is_some()) {
             asked.insert(resource.name(), container.request_text(resource));
+        }
+        // The controller may yet change it, and the pod must still learn into the same row.
+        if may_grow(&container.name) {
+            asked
+                .entry(Resource::Memory.name())
+                .or_insert(container.request_text(Resource::Memory));
         }
         if !asked.is_empty() {
             originals.insert(&container.name, asked);

@@ -23,6 +23,8 @@ pub struct Snapshot {
     pub(crate) is_controller_assumed: bool,
     /// No pod is gated in these namespaces, where the controller is not allowed to remove a gate.
     pub(crate) refusing_namespaces: Arc<BTreeSet<String>>,
+    /// Where the controller could not take a raise back. `*` is every namespace.
+    pub(crate) refusing_resizes: Arc<BTreeSet<String>>,
     pub(crate) own_namespace: String,
     pub(crate) hashes: Hashes,
 }
@@ -61,6 +63,7 @@ impl Snapshot {
             has_controller: false,
             is_controller_assumed: false,
             refusing_namespaces: Arc::default(),
+            refusing_resizes: Arc::default(),
             own_namespace,
             hashes: Hashes::default(),
         }

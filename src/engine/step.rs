@@ -4,6 +4,7 @@ use std::fmt;
 
 use strum::EnumMessage;
 
+use crate::input::words::count;
 use crate::k8s::pod::{NodeTerm, Preference, Toleration};
 use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::{duration, names};
@@ -43,6 +44,11 @@ pub enum Item<'a> {
     /// The keys of the labels that name it.
     Workload(&'a [String]),
     Resource(Resource),
+    MemoryLimit {
+        container: &'a str,
+        from: Quantity,
+        to: Quantity,
+    },
     Request {
         container: &'a str,
         resource: Resource,
@@ -58,6 +64,8 @@ pub enum Item<'a> {
 pub struct Target<'a> {
     pub amount: Quantity,
     pub basis: Basis<'a>,
+    /// The policy's `min`.
+    pub least: Quantity,
     /// The bound that kept the request from it.
     pub held_by: Option<Reason>,
 }
@@ -67,6 +75,8 @@ pub struct Target<'a> {
 pub enum Basis<'a> {
     /// The row of this workload.
     Row(&'a str),
+    /// The same, learned from this many runs.
+    Learned(&'a str, usize),
     Min,
     Default,
 }
@@ -154,6 +164,12 @@ pub enum Reason {
     CrossNamespaceQuota,
     #[strum(message = "Kueue has admitted the pod with the requests that it has")]
     Kueue,
+    #[strum(message = "a VerticalPodAutoscaler sizes the pod")]
+    VerticalPodAutoscaler,
+    #[strum(
+        message = "a raise by a learned row could not be taken back if it kept the pod from a node"
+    )]
+    NoResize,
     #[strum(message = "a quota counts it, and useQuota is off")]
     QuotaCounts,
     #[strum(message = "a NotBestEffort quota would then refuse the pod")]
@@ -172,6 +188,10 @@ pub enum Reason {
     ZeroLimit,
     #[strum(message = "it asks for more, and direction is up")]
     AsksMore,
+    #[strum(message = "it uses about what it asks for")]
+    AboutRight,
+    #[strum(message = "too few whole runs have been seen to lower it")]
+    TooFewRuns,
     #[strum(message = "the container has a request")]
     HasRequest,
     #[strum(message = "the usage table has no row for it")]
@@ -256,17 +276,28 @@ impl fmt::Display for Item<'_> {
             Self::OwnWindow => f.write_str(names::START_WITHIN),
             Self::Workload(keys) => write!(f, "workload name from the labels {}", keys.join(", ")),
             Self::Resource(resource) => write!(f, "{resource}"),
+            Self::MemoryLimit { container, from, to } => {
+                let [from, to] = [from, to].map(|it| Resource::Memory.format(it));
+                write!(
+                    f,
+                    "{container} memory limit {from} -> {to}, since an earlier run was OOM-killed"
+                )
+            }
             Self::Request { container, resource, from, to, target } => {
                 let from = from.map_or_else(|| "unset".to_owned(), |from| resource.format(from));
                 write!(f, "{container} {resource} {from}")?;
                 if let Some(to) = to {
                     write!(f, " -> {}", resource.format(to))?;
                 }
-                let Some(Target { amount, basis, held_by }) = target else {
+                let Some(Target { amount, basis, held_by, .. }) = target else {
                     return Ok(());
                 };
                 match basis {
                     Basis::Row(workload) => write!(f, " (row {workload}")?,
+                    Basis::Learned(workload, runs) => {
+                        write!(f, " (row {workload}, learned from {}", count(runs, "run", "runs"))?;
+                        f.write_str(if to == Some(amount) { "" } else { "," })?;
+                    }
                     Basis::Min => f.write_str(" (min")?,
                     Basis::Default => f.write_str(" (default")?,
                 }

@@ -2,6 +2,7 @@
 
 mod autopilot;
 mod ceiling;
+mod learned;
 mod matching;
 mod namespaces;
 mod pacing;
@@ -67,7 +68,7 @@ fn run_with_rows(specs: &[&str], rows: &str, before: Value) -> Outcome {
 fn run_in(facts: NamespaceCache, specs: &[&str], rows: &str, before: Value) -> Outcome {
     let table = Source::new(
         "usage.csv",
-        format!("namespace,workload,container,cpu,memory,duration\n{rows}"),
+        format!("namespace,workload,container,cpu,memory,duration,runs,learned\n{rows}"),
     );
     let table = UsageTable::parse(&table).unwrap();
     assert_eq!(table.rejected_rows, 0);

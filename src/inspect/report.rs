@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use self::blockers::Rules;
+use self::node::by_table;
 pub use self::node::{NodeReport, PodReport, cores};
 use self::reason::Reason;
 pub use self::waiting::WaitingPods;
@@ -21,7 +22,6 @@ use super::inventory::{Changes, ClusterCapacity, Inventory, Pod, Role, Setup, gr
 use crate::input::unavailable::{Observed, Unavailable};
 use crate::input::words::{count, some_of};
 use crate::k8s::object::ObjectRef;
-use crate::k8s::resources::Resources;
 
 /// CPU is in millicores throughout.
 #[derive(Debug, Serialize)]
@@ -62,10 +62,6 @@ pub struct Omission {
     pub why: Unavailable,
 }
 
-fn by_table(pod: &Pod) -> &Resources {
-    pod.assessment.by_table.as_ref().unwrap_or(&pod.requests)
-}
-
 impl Report {
     /// Fails without nodes or pods. Whatever else is missing is said in the report.
     pub fn of(inventory: &Inventory, setup: &Setup, as_of: Timestamp) -> Observed<Self> {
@@ -103,7 +99,7 @@ impl Report {
     pub fn headline(&self) -> String {
         let Self { nodes_in_use, fewest_nodes, .. } = self;
         let by_table = self.fewest_nodes_by_table.filter(|by_table| by_table != fewest_nodes);
-        let by_table = by_table.map(|nodes| format!(", or {nodes} at the table's CPU"));
+        let by_table = by_table.map(|nodes| format!(", or {nodes} by the table"));
         let all = count(self.nodes.len(), "node", "nodes");
         format!(
             "{nodes_in_use} of {all} in use; {fewest_nodes} would do{}.",

@@ -4,6 +4,8 @@
 pub const POLICIES: &str = "jobpack.dev/policies";
 /// Holds the requests that the pod asked for before it was sized.
 pub const ORIGINAL_REQUESTS: &str = "jobpack.dev/original-requests";
+/// What the controller may resize the pod to.
+pub const RESIZABLE: &str = "jobpack.dev/resizable";
 /// What the whole pod is expected to use, where that is above its requests: `{"cpu":"4"}`.
 pub const EXPECTED_USE: &str = "jobpack.dev/expected-use";
 /// How long a paced pod is expected to run: `12m`.
@@ -40,6 +42,10 @@ pub const CORDONED: &str = "jobpack.dev/cordoned";
 pub const HOLD: &str = "jobpack.dev/hold";
 /// On a pod that the webhook missed, and that the controller has protected.
 pub const PROTECTED_LATE: &str = "jobpack.dev/protected-late";
+/// On a pod that came with a protection of its own, which the controller then never lifts.
+pub const OWN_PROTECTION: &str = "jobpack.dev/own-protection";
+/// Holds the protection that the controller has taken off a pod that does no work.
+pub const LIFTED_PROTECTION: &str = "jobpack.dev/lifted-protection";
 /// Names a pod's workload in the usage table.
 pub const WORKLOAD: &str = "jobpack.dev/workload";
 /// Selects all that the chart installs.

@@ -40,6 +40,10 @@ impl NodeShape {
         Quantity::from_thousandths(self.millicores)
     }
 
+    pub fn memory(&self) -> Quantity {
+        Quantity::from_thousandths((self.memory_bytes >> 20 << 20).saturating_mul(1000))
+    }
+
     fn is_like(&self, other: &Self) -> bool {
         (&self.labels, &self.taints) == (&other.labels, &other.taints)
     }
@@ -115,7 +119,7 @@ mod tests {
 
     /// Each node is its pool, and the CPU of itself, of its daemons and of its services.
     fn present(nodes: &[(&str, [&str; 3])], today: Date) -> Vec<NodeShape> {
-        let cpu = |amount: &str| Resources::default().with_cpu(amount.parse().unwrap());
+        let cpu = |amount: &str| Resources::default().with(Resource::Cpu, amount.parse().unwrap());
         let nodes = Vec::from_iter(nodes.iter().enumerate().map(|(index, (pool, [size, daemons, services]))| {
             let labels = json!({"pool": pool, "size": size, names::HOSTNAME: index.to_string()});
             let node = json!({"metadata": {"labels": labels}, "status": {"allocatable": {"cpu": size}}});

@@ -62,6 +62,7 @@ pub struct Spec<'a> {
     pub tolerations: Option<Vec<Toleration<'a>>>,
     pub topology_spread_constraints: Option<Vec<SpreadConstraint<'a>>>,
     pub scheduling_gates: Option<Vec<Gate<'a>>>,
+    pub os: Option<Os<'a>>,
     pub runtime_class_name: Option<IgnoredAny>,
     pub priority_class_name: Option<Text<'a>>,
     pub restart_policy: Option<Text<'a>>,
@@ -77,6 +78,13 @@ pub struct Spec<'a> {
 #[serde(rename_all = "camelCase", expecting = "a volume")]
 struct Volume {
     persistent_volume_claim: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "`name`")]
+pub struct Os<'a> {
+    #[serde(borrow)]
+    pub name: Text<'a>,
 }
 
 #[derive(Debug, Deserialize)]

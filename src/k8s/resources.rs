@@ -10,6 +10,7 @@ use super::quantity::{Quantity, Resource};
 const COMMON: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
 const CPU: usize = 0;
 const MEMORY: usize = 1;
+const STORAGE: usize = 2;
 const PODS: usize = 3;
 
 /// Millicores of CPU, and whole units of all else. What is left of a node can be below zero.
@@ -49,7 +50,7 @@ impl Resources {
 
     /// CPU and memory.
     pub fn of(amounts: [Quantity; 2]) -> Self {
-        Resource::ALL.into_iter().map(Resource::name).zip(amounts).collect()
+        Self::default().with(Resource::Cpu, amounts[0]).with(Resource::Memory, amounts[1])
     }
 
     /// Zero where more is taken than there is.
@@ -59,6 +60,11 @@ impl Resources {
             Resource::Memory => self.common[MEMORY].saturating_mul(1000),
         };
         Quantity::from_thousandths(thousandths.try_into().unwrap_or_default())
+    }
+
+    /// CPU and memory.
+    pub fn amounts(&self) -> [Quantity; 2] {
+        Resource::ALL.map(|resource| self.get(resource))
     }
 
     /// Of a resource such as GPUs.
@@ -72,8 +78,16 @@ impl Resources {
         present.map(|(name, _)| &**name).filter(|name| name.contains('/'))
     }
 
-    pub fn with_cpu(mut self, cpu: Quantity) -> Self {
-        self.common[CPU] = cpu.as_f64() as i64;
+    pub fn with_storage(mut self, bytes: Quantity) -> Self {
+        self.common[STORAGE] = bytes.units() as i64;
+        self
+    }
+
+    pub fn with(mut self, resource: Resource, amount: Quantity) -> Self {
+        match resource {
+            Resource::Cpu => self.common[CPU] = amount.as_f64() as i64,
+            Resource::Memory => self.common[MEMORY] = amount.units().ceil() as i64,
+        }
         self
     }
 
@@ -123,9 +137,24 @@ impl Resources {
             && need.others.iter().all(|(name, need)| *need <= self.other(name) || *need == 0)
     }
 
+    /// Without what a node of this size has none of.
+    pub fn within(mut self, size: &Self) -> Self {
+        self.combine(size, |own, offered| if offered > 0 { own } else { 0 });
+        self
+    }
+
+    /// The same as [`Self::fullness`], without the number of pods.
+    pub fn load(&self, free: &Self) -> f64 {
+        self.share_taken(free, PODS)
+    }
+
     /// How full a node of this size is, from 0 to 1, by whatever runs out first.
     pub fn fullness(&self, free: &Self) -> f64 {
-        let offered = [CPU, MEMORY, PODS].into_iter().filter(|&index| self.common[index] > 0);
+        self.share_taken(free, COMMON.len())
+    }
+
+    fn share_taken(&self, free: &Self, resources: usize) -> f64 {
+        let offered = (0..resources).filter(|&index| self.common[index] > 0);
         let used = offered.map(|index| 1.0 - free.common[index] as f64 / self.common[index] as f64);
         used.fold(0.0, f64::max)
     }

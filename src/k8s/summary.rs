@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::object::{Condition, Metadata};
 use super::placement::Placement;
-use super::quantity::Quantity;
+use super::quantity::{Quantity, Resource};
 use super::resources::Resources;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -86,6 +86,7 @@ pub struct Volume {
 pub struct Status {
     pub phase: String,
     pub reason: String,
+    pub message: String,
     pub start_time: Option<Timestamp>,
     pub nominated_node_name: String,
     pub conditions: Vec<Condition>,
@@ -141,17 +142,31 @@ impl PodSummary {
         Placement::json(node_selector.as_deref(), affinity.as_deref(), tolerations.as_deref())
     }
 
-    /// What the scheduler counts.
-    pub fn requests(&self) -> Resources {
-        self.requests_with_cpu(|_| None)
+    /// The sidecars and the main containers.
+    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.spec.init_containers.iter().filter(|it| it.is_sidecar()).chain(&self.spec.containers)
     }
 
-    /// With another CPU request for the containers that `cpu` gives one.
-    pub fn requests_with_cpu(&self, cpu: impl Fn(&str) -> Option<Quantity>) -> Resources {
+    pub fn status_of(&self, container: &str) -> Option<&core::ContainerStatus> {
+        let Status { init_container_statuses, container_statuses, .. } = &self.status;
+        init_container_statuses.iter().chain(container_statuses).find(|it| it.name == container)
+    }
+
+    /// What the scheduler counts.
+    pub fn requests(&self) -> Resources {
+        self.requests_with(|_, _| None)
+    }
+
+    /// With other requests where `instead` gives one for a container's name.
+    pub fn requests_with(&self, instead: impl Fn(&str, Resource) -> Option<Quantity>) -> Resources {
         let Spec { init_containers, containers, resources, overhead, .. } = &self.spec;
         let of = |container: &Container| {
-            let requests = container.resources.requests.clone();
-            cpu(&container.name).into_iter().fold(requests, Resources::with_cpu)
+            let others = Resource::ALL
+                .into_iter()
+                .filter_map(|it| Some((it, instead(&container.name, it)?)));
+            others.fold(container.resources.requests.clone(), |all, (resource, amount)| {
+                all.with(resource, amount)
+            })
         };
         let init_containers = init_containers.iter().map(|it| (of(it), it.is_sidecar()));
         Resources::of_pod(init_containers, containers.iter().map(of), &resources.requests, overhead)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::release::ReleaseReason;
-use super::{Condition, Placeholder, WaitReason};
+use super::{Condition, Placeholder, Resize, WaitReason};
 use crate::k8s::object::Uid;
 use crate::policy::OffSpot;
 
@@ -41,7 +41,10 @@ pub struct Step {
 #[derive(Debug, PartialEq)]
 pub enum PodWrite {
     /// Nominate the node if there is one, and remove the gate.
-    Release { node: Option<Arc<str>>, why: ReleaseReason },
+    Release {
+        node: Option<Arc<str>>,
+        why: ReleaseReason,
+    },
     /// Nominate the node and leave the gate on, so that the scheduler gives the pod's room to no other.
     Reserve(Arc<str>),
     /// Say that the pod is `Unschedulable`, which autoscalers act on, or take that back.
@@ -50,6 +53,7 @@ pub enum PodWrite {
     Explain(Condition),
     /// Turn its preference for spot round, and say why.
     KeepOffSpot(OffSpot),
+    Resize(Resize),
     /// Find out whether the gate could be removed.
     DryRun,
     /// Take back a nomination that the scheduler has refused, which hides the pod from autoscalers.

@@ -6,7 +6,7 @@
 //! 2. [`queue`] works out how long the pod may wait, and [`order`] gives it its place in the queue.
 //! 3. [`assign`] picks its node: the first in packing order on which it would start within its patience.
 //! 4. If it has one, [`starts`] releases it once that node has a free start slot, or its patience is over.
-//! 5. If no node has room, [`no_room`] may send it to wait in the scheduler's queue. Otherwise
+//! 5. If no node has room, [`take_back`] may find that jobpack is the cause. Or [`no_room`] may send it to wait in the scheduler's queue. Otherwise
 //!    [`windows`] may hold it for room that falls free, or else [`scale_up`] shows it to the autoscalers.
 //! 6. If it is still gated, [`waiting`] tells it why.
 //!
@@ -25,6 +25,7 @@ mod room;
 mod run_times;
 mod scale_up;
 mod starts;
+mod take_back;
 mod victims;
 mod waiting;
 mod windows;
@@ -43,8 +44,9 @@ pub fn make_plan(state: &State, now: SystemTime) -> Plan {
     let queue = Queue::new(state, &nodes, &run_times, now, &mut plan);
     let at_the_scheduler = released::count(&queue.released, &mut nodes, state, now, &mut plan);
 
-    let assign::Assignment { mut assigned, mut without_room, room_left } =
-        assign::to_nodes(&queue, &nodes, &run_times, now);
+    let mut assignment = assign::to_nodes(&queue, &nodes, &run_times, now);
+    let resized = take_back::give_up_bets(&queue, &mut assignment, &nodes, state, now, &mut plan);
+    let assign::Assignment { mut assigned, mut without_room, room_left } = assignment;
     let changes = (assigned.iter().map(|it| (it.pod, true)))
         .chain(without_room.iter().map(|pod| (*pod, false)))
         .filter(|(pod, has_room)| pod.room_since.is_some() != *has_room);
@@ -59,6 +61,7 @@ pub fn make_plan(state: &State, now: SystemTime) -> Plan {
     let waiting = (queue.aside.iter().map(|(pod, reason)| (pod, *reason)))
         .chain(without_room.iter().map(|pod| (*pod, WaitReason::Node)))
         .chain(assigned.iter().map(|it| (it.pod, WaitReason::Start)))
+        .chain(resized.iter().map(|pod| (*pod, WaitReason::Start)))
         .chain(held.iter().map(|pod| (*pod, WaitReason::Window)));
     waiting::explain_and_dry_run(state, waiting, now, &mut plan);
     plan

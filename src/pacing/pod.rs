@@ -2,18 +2,21 @@
 
 mod condense;
 mod limits;
+mod resizing;
 mod rules;
 mod spot;
 mod status;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, SystemTime};
 
 pub use self::limits::WaitLimits;
+pub use self::resizing::{Resize, ResizePatch, Resizing};
 pub use self::spot::{Attempt, Ending};
-use super::workloads::WorkloadId;
+use super::workloads::{WorkloadId, hash};
 use super::{ReleaseReason, WaitReason};
+use crate::k8s::memory_kill::MemoryKill;
 use crate::k8s::pod::Pairs;
+use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
 use crate::policy::SpotSettings;
 use crate::policy::pace::PaceSettings;
@@ -22,15 +25,21 @@ use crate::policy::pace::PaceSettings;
 pub struct Pod {
     pub namespace: Box<str>,
     pub stage: Stage,
-    /// For a paced pod, until it has a node.
+    /// For a paced pod until it has a node, and for any other that the scheduler has refused.
     pub unbound: Option<Box<UnboundInfo>>,
     /// The node that the scheduler has promised to a pod that is not paced, once its victims have ended.
     pub(super) preempts_on: Option<Box<str>>,
     pub(super) requests: Resources,
-    /// Only where that is above its requests.
-    expected_use: Option<Box<Resources>>,
-    /// When jobpack changed its requests, for as long as it has no node.
-    pub(super) resized_at: Option<SystemTime>,
+    /// By resource, in cores and bytes. It is infinite if any container has none.
+    pub(super) limits: [f32; 2],
+    /// What the controller has measured. The state keeps it current.
+    pub(super) estimate: Option<Box<Estimate>>,
+    /// What the pod itself says that it uses, where that is above its requests.
+    pub(super) claim: Option<Box<Resources>>,
+    pub(super) resizing: Option<Box<Resizing>>,
+    pub(super) kill: Option<Box<MemoryKill>>,
+    /// Of its namespace and name, by which the metrics API knows it.
+    pub(super) name_hash: u64,
     pub(super) priority: i32,
     /// A new node would have one like it.
     pub(super) is_daemon: bool,
@@ -40,6 +49,16 @@ pub struct Pod {
     /// `None` for a pod that does not end.
     pub(super) run: Option<Run>,
     pub(super) attempt: Attempt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Estimate {
+    /// Never below its requests.
+    pub expected: Resources,
+    /// What it may take beyond that, since its requests were lowered.
+    pub reserve: Resources,
+    /// Nothing has shown yet what it needs, and a sample soon will.
+    pub is_unknown: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -127,6 +146,7 @@ pub struct UnboundInfo {
     /// The node in its status. While it is gated, the scheduler keeps its room there free.
     pub nominated: Option<Box<str>>,
     pub is_marked: bool,
+    pub(super) is_paced: bool,
     /// What its condition says.
     pub(super) reported: Option<WaitReason>,
     /// Why its gate was removed.
@@ -164,8 +184,7 @@ pub struct LabelSet(Box<[u64]>);
 
 impl LabelSet {
     fn of(labels: &Pairs<'_>) -> Self {
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        Self(labels.iter().map(|label| hasher.hash_one(label)).collect())
+        Self(labels.iter().map(hash).collect())
     }
 
     pub fn includes(&self, other: &Self) -> bool {
@@ -180,7 +199,32 @@ impl Pod {
     }
 
     pub(super) fn expected_use(&self) -> &Resources {
-        self.expected_use.as_deref().unwrap_or(&self.requests)
+        self.estimate.as_ref().map_or(&self.requests, |it| &it.expected)
+    }
+
+    /// Its requests, and the memory that it is expected to use. A node must have both.
+    pub(super) fn footprint(&self) -> Resources {
+        self.requests.clone().with(Resource::Memory, self.expected_use().get(Resource::Memory))
+    }
+
+    /// Whether the scheduler, which counts only requests, might put it where it does harm.
+    pub(super) fn needs_steering(&self) -> bool {
+        self.estimate.as_ref().is_some_and(|it| {
+            it.reserve != Resources::default() || self.footprint() != self.requests
+        })
+    }
+
+    /// Its requests, once every raise is taken back.
+    pub(super) fn least_requests(&self) -> &Resources {
+        self.resizing.as_ref().map_or(&self.requests, |it| &it.least_requests)
+    }
+
+    pub(super) fn is_raised(&self) -> bool {
+        *self.least_requests() != self.requests
+    }
+
+    pub fn resize_patch(&self, resize: &Resize) -> Option<ResizePatch> {
+        Some(self.resizing.as_ref()?.patch(resize))
     }
 
     /// The node that it is bound to.

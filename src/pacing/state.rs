@@ -3,22 +3,26 @@
 //! The limit rests only on what the cluster holds, so a new leader carries on where the last one stopped.
 
 mod shapes;
+mod usage;
 mod writes;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+pub use self::usage::KilledPod;
+use super::known_use::{KnownUse, Use};
 use super::nominations::{IgnoredNominations, NominationOutcome};
 use super::reclaims::{LostWork, Reclaims};
 use super::throttle::{Namespaces, RateLimiter};
-use super::workloads::RecentPods;
+use super::workloads::{REMEMBERED_FOR, RecentPods};
 pub(super) use super::write::WriteState;
 pub use super::write::{NamespaceVerdict, WriteFailure};
-use super::{CronJob, Job, Plan, Pod, Stage, UnboundInfo, WaitReason};
+use super::{CronJob, Job, Plan, Pod, Resize, Stage, UnboundInfo, WaitReason};
 use crate::k8s::node::Node;
 use crate::k8s::object::Uid;
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::policy::pace::PaceSettings;
 
 #[derive(Debug)]
@@ -29,12 +33,17 @@ pub struct State {
     /// In order, so that the same cluster gives the same plan.
     pub(super) pods: BTreeMap<Uid, TrackedPod>,
     pub(super) nodes: BTreeMap<Uid, Node>,
+    /// The CPU of every node that has been seen.
+    pub(super) node_sizes: BTreeSet<Quantity>,
     pub(super) jobs: BTreeMap<Uid, Job>,
     cron_jobs: HashMap<Uid, CronJob>,
     /// Of any off-hours schedule.
     pub next_sleep: Option<SystemTime>,
     pub(super) ignored_nominations: IgnoredNominations,
     pub(super) recent_pods: RecentPods,
+    pub(super) known_use: KnownUse,
+    /// By node, when a job last gave its room back.
+    pub(super) last_ends: HashMap<Box<str>, SystemTime>,
     pub(super) reclaims: Reclaims,
     pub(super) namespaces: Namespaces,
     pub(super) dry_runs: RateLimiter,
@@ -57,6 +66,10 @@ pub(super) struct TrackedPod {
     /// While it has no node: since when one has had room for it.
     pub room_since: Option<SystemTime>,
     pub has_timed_out: bool,
+    /// Its latest, with a peak that fades.
+    pub sample: Option<Use>,
+    /// The last that was made or refused, which is not tried again.
+    pub resize: Option<Box<Resize>>,
     /// Few pods have one.
     pub history: Option<Box<GateHistory>>,
 }
@@ -81,11 +94,14 @@ impl State {
             start_timeout,
             pods: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            node_sizes: BTreeSet::new(),
             jobs: BTreeMap::new(),
             cron_jobs: HashMap::new(),
             next_sleep: None,
             ignored_nominations: IgnoredNominations::default(),
             recent_pods: RecentPods::default(),
+            known_use: KnownUse::default(),
+            last_ends: HashMap::new(),
             reclaims: Reclaims::default(),
             namespaces: Namespaces::default(),
             dry_runs: RateLimiter::default(),
@@ -104,9 +120,13 @@ impl State {
         match (self.nodes.remove(&uid), node) {
             (_, Some(node)) => {
                 self.reclaims.note_node(&node, false);
+                self.node_sizes.insert(node.allocatable().get(Resource::Cpu));
                 self.nodes.insert(uid, node);
             }
-            (Some(gone), None) => self.reclaims.note_node(&gone, true),
+            (Some(gone), None) => {
+                self.reclaims.note_node(&gone, true);
+                self.last_ends.remove(gone.name());
+            }
             (None, None) => {}
         }
     }
@@ -142,10 +162,27 @@ impl State {
         now: SystemTime,
     ) -> Option<NominationOutcome> {
         let earlier = self.pods.remove(&uid);
-        let Some(pod) = pod else {
+        let has_ended = pod
+            .as_ref()
+            .is_none_or(|it| matches!(it.stage, Stage::Failed { .. } | Stage::Succeeded));
+        if let Some(node) = earlier
+            .as_ref()
+            .filter(|it| has_ended && it.pod.run.is_some())
+            .and_then(|it| it.pod.node())
+        {
+            self.last_ends.insert(node.into(), now);
+        }
+        let Some(mut pod) = pod else {
             self.reclaims.forget_pod(&uid);
             return None;
         };
+        // A resize must not make it another workload's pod.
+        if let (Some(run), Some(first)) = (&mut pod.run, earlier.as_ref().and_then(|it| it.pod.run))
+        {
+            run.workload = first.workload;
+        }
+        pod.estimate =
+            self.known_use.estimate(&pod, earlier.as_ref().and_then(|it| it.sample), now);
         let arrival = self.tick();
         self.reclaims.note_pod(&uid, &pod, earlier.as_ref().map(|it| &it.pod), arrival, now);
         match (&pod.stage, earlier.as_ref().map(|it| (&it.pod, it.stage_since))) {
@@ -160,7 +197,7 @@ impl State {
             }
             _ => {}
         }
-        if matches!(pod.stage, Stage::Failed { .. } | Stage::Succeeded) {
+        if has_ended {
             return None;
         }
         let Some(mut tracked) = earlier else {
@@ -218,6 +255,8 @@ impl State {
     /// Call it now and then.
     pub fn forget_old_pods(&mut self, now: SystemTime) {
         self.recent_pods.forget_old(now);
+        self.known_use.forget_old(now);
+        self.last_ends.retain(|_, time| *time + REMEMBERED_FOR > now);
     }
 
     /// Call it when no pod waits, since namespaces come and go.
@@ -256,12 +295,18 @@ impl TrackedPod {
             write_ends: None,
             sent_to: None,
             has_timed_out: false,
+            sample: None,
+            resize: None,
             history: None,
         }
     }
 
     pub fn is_unmarkable(&self) -> bool {
         self.history.as_ref().is_some_and(|history| history.is_unmarkable)
+    }
+
+    pub fn has_tried(&self, resize: &Resize) -> bool {
+        self.resize.as_deref() == Some(resize)
     }
 
     pub fn refusal(&self) -> Option<&str> {

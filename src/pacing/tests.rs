@@ -169,6 +169,7 @@ impl TestCluster {
                 PodWrite::Mark(Condition { is_unschedulable: true, .. }) => "marked",
                 PodWrite::Mark(_) => "unmarked",
                 PodWrite::Reserve(_) => "reserved",
+                PodWrite::Resize(resize) => resize.into(),
                 PodWrite::Withdraw => "withdrawn",
                 PodWrite::DryRun => "tried",
                 PodWrite::KeepOffSpot(_) => "off spot",

@@ -1,30 +1,50 @@
 //! What the latest pods have shown. It is known at once, where a learned row takes minutes to reach a pod.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 
 use super::Pod;
 use crate::k8s::summary::PodSummary;
+use crate::usage::size_class::SizeClass;
 use crate::workload::recognition::Recognition;
 
 /// Long enough for a daily job to run again.
-const REMEMBERED_FOR: Duration = Duration::from_hours(26);
+pub const REMEMBERED_FOR: Duration = Duration::from_hours(26);
 /// Until a namespace's first pod has started. If it takes longer, the plan sees that as it goes.
 const ASSUMED_START_TIME: Duration = Duration::from_secs(5);
 /// The share of the way that an estimate moves towards the latest measurement.
 const STEP: f64 = 0.3;
 
-/// The same for the pods of one workload in one namespace.
+/// The same for the pods of one workload in one namespace that ask for about as much.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct WorkloadId(u64);
+pub struct WorkloadId {
+    name: u64,
+    class: u64,
+}
+
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
 
 impl WorkloadId {
+    pub fn new(namespace: &str, workload: &str, class: Option<SizeClass>) -> Self {
+        Self { name: hash((namespace, workload)), class: class.map_or(0, hash) }
+    }
+
+    /// The attempts at a job that has no name still have something in common.
     pub fn of(pod: &PodSummary) -> Option<Self> {
-        let name = Recognition::of(&pod.metadata).lasting_workloads(&pod.metadata).next()?;
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        Some(Self(hasher.hash_one((&pod.metadata.namespace, name))))
+        let (recognition, class) = (Recognition::of(&pod.metadata), SizeClass::of_summary(pod));
+        let name = recognition.learned_workloads(&pod.metadata).next();
+        let named = name.map(|name| Self::new(&pod.metadata.namespace, &name, Some(class)));
+        named.or_else(|| {
+            Some(Self { name: hash(recognition.retry_key(&pod.metadata)?), class: hash(class) })
+        })
+    }
+
+    pub fn of_any_size(self) -> Self {
+        Self { class: 0, ..self }
     }
 }
 

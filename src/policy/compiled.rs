@@ -52,6 +52,8 @@ pub(crate) struct Sizing {
     pub is_auto: bool,
     /// Whether to raise a request that a quota counts.
     pub uses_quota: bool,
+    /// After an OOM kill.
+    pub raises_limit: bool,
     /// Where `max` is written.
     pub site: Site,
 }

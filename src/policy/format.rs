@@ -281,16 +281,18 @@ pub struct RightSize {
 
 /// A lone amount is short for `{max: amount}`.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(extend("required" = ["max"], "type" = ["object", "string", "number"]))]
 pub struct Bounds {
     /// `up` by default.
     pub direction: Option<Direction>,
     /// The least that a container asks for, with or without a row. None by default.
     pub min: Option<At<Scalar>>,
-    /// Raising never takes the whole pod above this, so choose what fits your smallest node. For
-    /// `cpu`, `auto` is what fits a node that the pod can run on.
+    /// Raising never takes the whole pod above this, so choose what fits your smallest node.
+    /// `auto` is what fits a node that the pod can run on.
     pub max: Option<At<Scalar>>,
+    /// For `memory`: after an OOM kill, raise the limit too, up to `max`. False by default.
+    pub raise_limit: Option<At<bool>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -3,6 +3,9 @@
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
+use kube::{Api, Client};
+
+use super::api::{CallError, call, post_params};
 
 pub const LONGEST_MESSAGE: usize = 1000;
 
@@ -21,4 +24,15 @@ pub fn event(about: ObjectReference, is_warning: bool, reason: &str, message: &s
         count: Some(1),
         ..Event::default()
     }
+}
+
+pub fn pod_reference(namespace: &str, name: &str, uid: &str) -> ObjectReference {
+    let [api_version, kind, namespace, name, uid] =
+        ["v1", "Pod", namespace, name, uid].map(|it| Some(it.into()));
+    ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
+}
+
+pub async fn publish(client: &Client, event: Event) -> Result<(), CallError> {
+    let namespace = event.involved_object.namespace.as_deref().unwrap_or("default");
+    call(Api::namespaced(client.clone(), namespace).create(&post_params(), &event)).await.map(drop)
 }

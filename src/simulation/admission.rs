@@ -52,7 +52,10 @@ impl<'a> Admission<'a> {
         let nodes =
             Vec::from_iter(node_sizes.iter().map(|size| model::node("", size.clone(), false)));
         let nodes = nodes.iter().map(|node| (node, None, StandingPods::default()));
-        snapshot.node_shapes = node_shapes::of_nodes(nodes, Default::default()).into();
+        let today = Default::default();
+        snapshot.node_shapes =
+            node_shapes::with_remembered(node_shapes::of_nodes(nodes, today), Vec::new(), today)
+                .into();
         Self {
             trace,
             snapshot,

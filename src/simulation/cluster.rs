@@ -203,7 +203,10 @@ impl<'a> Cluster<'a> {
         self.nodes.all[index].start(number, self.now);
         while let Some(victim) = self.nodes.all[index].pod_to_evict() {
             self.log.kills += 1;
-            self.end(victim, &End::Failed("Evicted"));
+            self.end(
+                victim,
+                &End::Evicted { bytes: self.nodes.all[index].tenants[&victim].bytes as u64 },
+            );
         }
         self.share_cpu(index);
         self.keep_sampling();
@@ -228,7 +231,7 @@ impl<'a> Cluster<'a> {
         let (pod, tenant) =
             (self.pods.remove(&number)?, self.nodes.all[index].vacate(number, self.now)?);
         self.note_risk(pod.run, index, tenant.bound);
-        let is_retried = matches!(end, End::Failed(_)) && self.failures[pod.run] < MOST_RETRIES;
+        let is_retried = !matches!(end, End::Succeeded) && self.failures[pod.run] < MOST_RETRIES;
         if is_retried {
             self.failures[pod.run] += 1;
             self.at(self.now + BACK_OFF, Event::RunIsRetried(pod.run));

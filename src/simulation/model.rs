@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use crate::k8s::node::Node;
-use crate::k8s::quantity::Quantity;
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::policy::SpotProvider;
 
@@ -61,7 +61,12 @@ pub fn allocatable(cpu: Quantity, memory: Quantity) -> Resources {
 
 pub fn node(name: &str, size: Resources, is_spot: bool) -> Node {
     let mut node = Node::default();
-    node.metadata.labels = is_spot.then(|| PROVIDER.label()).into_iter().collect();
+    let kind = size.get(Resource::Cpu).units().to_string();
+    let labels = is_spot
+        .then(|| PROVIDER.label())
+        .into_iter()
+        .chain([("node.kubernetes.io/instance-type", &*kind)]);
+    node.metadata.labels = labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
     (node.metadata.name, node.status.allocatable) = (name.into(), size);
     node
 }

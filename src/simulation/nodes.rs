@@ -36,6 +36,7 @@ pub struct Node {
     pub empty_for: Duration,
     /// The most that its pods wanted at once, as a share of its CPU.
     pub highest_cpu_load: f64,
+    pub highest_memory_load: f64,
 }
 
 /// A pod on a node.
@@ -101,6 +102,14 @@ impl Node {
         self.tenants.insert(pod, tenant);
     }
 
+    pub fn resize(&mut self, pod: usize, requests: &Resources, now: SystemTime) {
+        self.count_until(now);
+        if let Some(tenant) = self.tenants.get_mut(&pod) {
+            self.free.add(&std::mem::replace(&mut tenant.requests, requests.clone()));
+            self.free.subtract(requests);
+        }
+    }
+
     pub fn start(&mut self, pod: usize, now: SystemTime) {
         self.count_until(now);
         self.tenants.entry(pod).and_modify(|tenant| tenant.cores = Some(0.0));
@@ -148,9 +157,10 @@ impl Node {
     }
 
     /// If its pods use more memory than there is: the one that is furthest above its request.
-    pub fn pod_to_evict(&self) -> Option<usize> {
+    pub fn pod_to_evict(&mut self) -> Option<usize> {
         let used: f64 = self.running().map(|(_, tenant)| tenant.bytes).sum();
         let load = used / self.size.get(Resource::Memory).units();
+        self.highest_memory_load = self.highest_memory_load.max(load);
         let excess = |tenant: &Tenant| tenant.bytes - tenant.requested(Resource::Memory);
         let worst = self
             .running()
@@ -174,6 +184,7 @@ impl Nodes {
             counted_until: now,
             empty_for: Duration::ZERO,
             highest_cpu_load: 0.0,
+            highest_memory_load: 0.0,
         });
         self.booting.insert(index);
         index

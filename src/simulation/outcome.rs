@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::model::{Model, hours};
-use super::nodes::Nodes;
+use super::nodes::{Node, Nodes};
 use crate::k8s::resources::Resources;
 
 #[derive(Debug, Serialize)]
@@ -27,6 +27,8 @@ pub struct Outcome {
     pub late_runs: usize,
     /// The CPU that its pods wanted.
     pub fullest_node_percent: f64,
+    /// The same for memory.
+    pub fullest_node_memory_percent: f64,
     /// Jobs that a node killed as it ran out of memory.
     pub kills: usize,
     /// If any node was spot.
@@ -103,6 +105,9 @@ impl Outcome {
             let rank = (waits.len() * percent).div_ceil(100).saturating_sub(1);
             waits.get(rank).map_or(0, Duration::as_secs)
         };
+        let fullest = |load: fn(&Node) -> f64| {
+            rounded(100.0 * nodes.all.iter().map(load).fold(0.0, f64::max))
+        };
         Self {
             node_hours: rounded(node_hours),
             booting_node_hours: rounded(hours(
@@ -122,9 +127,8 @@ impl Outcome {
             wait_p99_seconds: wait(99),
             wait_max_seconds: wait(100),
             late_runs: log.late_runs,
-            fullest_node_percent: rounded(
-                100.0 * nodes.all.iter().map(|it| it.highest_cpu_load).fold(0.0, f64::max),
-            ),
+            fullest_node_percent: fullest(|it| it.highest_cpu_load),
+            fullest_node_memory_percent: fullest(|it| it.highest_memory_load),
             kills: log.kills,
             log,
         }

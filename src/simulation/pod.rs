@@ -9,6 +9,7 @@ use serde_json::value::to_raw_value;
 
 use crate::k8s::names;
 use crate::k8s::object::{Condition, Uid};
+use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::PodSummary;
 use crate::pacing::{self, ReleaseReason, timestamp};
@@ -45,6 +46,10 @@ pub enum End {
     Succeeded,
     /// With the reason in its status.
     Failed(&'static str),
+    /// For the memory that it used.
+    Evicted {
+        bytes: u64,
+    },
 }
 
 impl Pod {
@@ -103,6 +108,18 @@ impl Pod {
         self.annotate(names::OFF_SPOT, why);
     }
 
+    pub fn resize(&mut self, patch: &Value) {
+        let new = patch["containers"][0]["resources"]["requests"].as_object().into_iter().flatten();
+        for (name, amount) in new {
+            let resource = if name == "cpu" { Resource::Cpu } else { Resource::Memory };
+            let requests = &mut self.object.spec.containers[0].resources.requests;
+            *requests = requests
+                .clone()
+                .with(resource, amount.as_str().and_then(|it| it.parse().ok()).unwrap_or_default());
+        }
+        self.requests = self.object.requests();
+    }
+
     pub fn ungate(&mut self, why: ReleaseReason) {
         self.object.spec.scheduling_gates.clear();
         self.annotate(names::RELEASED, why.into_str().into());
@@ -141,6 +158,12 @@ impl Pod {
             End::Failed(reason) => {
                 self.set_state("Failed", state);
                 self.object.status.reason = (*reason).into();
+            }
+            End::Evicted { bytes } => {
+                self.end(&End::Failed("Evicted"), now);
+                self.object.status.message = format!(
+                    "The node was low on resource: memory. Container {CONTAINER} was using {bytes},"
+                );
             }
         }
     }

@@ -4,26 +4,54 @@ use std::time::Duration;
 
 use super::comparison::{Change, Comparison};
 use super::outcome::Outcome;
+use crate::input::words::count;
 use crate::k8s::duration;
 
 fn cost(cost: Option<f64>) -> String {
     cost.map_or("-".into(), |cost| format!("{cost:.2}"))
 }
 
+impl Outcome {
+    fn harm(&self) -> Option<String> {
+        let overload =
+            format!("puts a node at {:.0}% of its CPU", self.fullest_node_percent.ceil());
+        let kills = format!("runs out of memory for {}", count(self.kills, "job", "jobs"));
+        let harms = [(self.fullest_node_percent > 100.0, overload), (self.kills > 0, kills)];
+        harms
+            .into_iter()
+            .filter(|(did, _)| *did)
+            .map(|(_, harm)| harm)
+            .reduce(|a, b| format!("{a} and {b}"))
+    }
+}
+
 impl Comparison {
+    /// The cheapest set-up without jobpack, of those that do no harm if there are any.
+    pub fn baseline(&self) -> (&'static str, &Outcome) {
+        let rank = |it: &Outcome| (it.harm().is_some(), it.node_hours);
+        match rank(&self.spread) < rank(&self.most_allocated) {
+            true => ("spread", &self.spread),
+            false => ("mostAllocated", &self.most_allocated),
+        }
+    }
+
     pub fn headline(&self) -> String {
-        let (before, after) = (self.spread.node_hours, self.jobpack.node_hours);
+        let (name, baseline) = self.baseline();
+        let (before, after) = (baseline.node_hours, self.jobpack.node_hours);
         let percent = 100.0 * (before - after).abs() / before.max(f64::EPSILON);
         let way = if after <= before { "fewer" } else { "more" };
-        let mut headline = format!("jobpack uses {percent:.0}% {way} node-hours than spreading");
-        if self.spread.fullest_node_percent > 100.0 {
-            headline += ", which overloads nodes";
-        }
-        format!("{headline}: {after:.1} against {before:.1}.")
+        let headline = format!(
+            "jobpack uses {percent:.0}% {way} node-hours than {name}: {after:.1} against {before:.1}."
+        );
+        let harms = [("jobpack", &self.jobpack), (name, baseline)];
+        harms
+            .iter()
+            .filter_map(|(name, it)| Some(format!(" {name} {}.", it.harm()?)))
+            .fold(headline, |all, it| all + &it)
     }
 
     /// The cells of the table of outcomes, the headings first.
-    pub fn table(&self) -> Vec<[String; 9]> {
+    pub fn table(&self) -> Vec<[String; 10]> {
         let wait = |seconds| {
             if seconds == 0 { "0s".into() } else { duration::format(Duration::from_secs(seconds)) }
         };
@@ -37,7 +65,8 @@ impl Comparison {
                 wait(it.wait_p50_seconds),
                 wait(it.wait_p99_seconds),
                 it.late_runs.to_string(),
-                format!("{:.0}%", it.fullest_node_percent),
+                format!("{:.0}%", it.fullest_node_percent.ceil()),
+                it.kills.to_string(),
             ]
         };
         let headings = [
@@ -50,11 +79,16 @@ impl Comparison {
             "WAIT P99",
             "LATE",
             "FULLEST NODE",
+            "KILLS",
         ];
-        let mut floor = ["floor", "", "1.00", "-", "", "-", "-", "-", "-"].map(String::from);
+        let mut floor = ["floor", "", "1.00", "-", "", "-", "-", "-", "-", "-"].map(String::from);
         (floor[1], floor[4]) = (format!("{:.1}", self.floor_node_hours), cost(self.floor_cost));
-        let named =
-            [("spread", &self.spread), ("packed", &self.packed), ("jobpack", &self.jobpack)];
+        let named = [
+            ("spread", &self.spread),
+            ("mostAllocated", &self.most_allocated),
+            ("packed", &self.packed),
+            ("jobpack", &self.jobpack),
+        ];
         let changes = self.changes.iter().map(|it| row(&format!("+ {}", it.change), &it.outcome));
         let rows = named.into_iter().map(|(name, outcome)| row(name, outcome)).chain(changes);
         [headings.map(String::from), floor].into_iter().chain(rows).collect()

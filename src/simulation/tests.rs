@@ -99,17 +99,20 @@ fn run_times_that_are_noise_neither_cost_nor_leak_from_the_trace() {
 }
 
 #[test]
-fn a_first_run_overloads_its_node_and_later_ones_are_sized_either_way() {
+fn a_starved_first_run_is_slowed_and_later_ones_are_sized_either_way() {
     let burst = |hour: u64, used: &str, asked: &str| {
         format!("a,b,{},5m,{used},{asked}\n", START + hour * 3600).repeat(16)
     };
-    let too_low = study(&(burst(0, "2", "1") + &burst(1, "2", "1")));
+    let too_low = study(&(burst(0, "1500m", "500m") + &burst(1, "1500m", "500m")));
     let nodes = |study, scenario| play(study, scenario).log.nodes.len();
-    assert_eq!(play(&too_low, Scenario::Jobpack).fullest_node_percent, 200.0);
-    assert_eq!(
-        [nodes(&too_low, Scenario::Spread), nodes(&too_low, Scenario::Jobpack)],
-        [1 + 1, 1 + 4]
-    );
+    let minutes_of_each_burst = |scenario| {
+        let stays = play(&too_low, scenario).log.stays;
+        [0, 16].map(|first| {
+            stays[first].time[1].duration_since(stays[first].time[0]).unwrap().as_secs() / 60
+        })
+    };
+    assert_eq!(minutes_of_each_burst(Scenario::Spread), [7, 7]);
+    assert_eq!(minutes_of_each_burst(Scenario::Jobpack), [7, 5]);
     let too_high = study(&(burst(0, "500m", "4") + &burst(1, "500m", "4")));
     assert_eq!(
         [nodes(&too_high, Scenario::Jobpack), nodes(&too_high, Scenario::DirectionBoth)],

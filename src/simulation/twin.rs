@@ -5,6 +5,8 @@
 mod generate;
 mod promise;
 
+use std::cell::Cell;
+
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
 
 use self::generate::Case;
@@ -33,13 +35,24 @@ fn keeps_the_promise(policy: &str) {
         failure_persistence: None,
         ..given
     };
+    let saved = Cell::new(0.0);
     let outcome = TestRunner::new(config).run(&generate::cases(), |case| {
-        play(&case, policy).check(&case).map_err(TestCaseError::fail)
+        let twins = play(&case, policy);
+        twins
+            .comparable_node_hours(&case)
+            .inspect(|[before, now]| saved.update(|it| it + before - now));
+        twins.check(&case).map_err(TestCaseError::fail)
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(saved.get() > 0.0, "cost: all cases together take {} more node-hours", -saved.get());
 }
 
 #[test]
 fn the_default_policy_is_never_worse_than_no_jobpack() {
-    keeps_the_promise(&include_str!("../../policies/jobs.yaml").replace("max: auto", "max: 1m"));
+    keeps_the_promise(include_str!("../../policies/jobs.yaml"));
+}
+
+#[test]
+fn lowering_requests_is_never_worse_than_no_jobpack() {
+    keeps_the_promise(include_str!("../../policies/examples/lean.yaml"));
 }

@@ -18,11 +18,21 @@ pub enum Column {
     Runs,
     Updated,
     Duration,
+    Learned,
 }
 
 impl Layout for Column {
-    const NAMES: &[&str] =
-        &["namespace", "workload", "container", "cpu", "memory", "runs", "updated", "duration"];
+    const NAMES: &[&str] = &[
+        "namespace",
+        "workload",
+        "container",
+        "cpu",
+        "memory",
+        "runs",
+        "updated",
+        "duration",
+        "learned",
+    ];
     const REQUIRED: usize = 4;
     const NO_HEADER: &str = "the usage table has no header";
     const HEADER_CURE: &str =

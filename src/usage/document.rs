@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::cells::{self, Column, Sheet, ValidRow};
 use super::read::MAX_ROWS;
 use super::sheet::Layout;
-use super::{ANY, Layer, Row, UsageTable, Workloads};
+use super::{ANY, Layer, Learned, Row, UsageTable, Workloads};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
 use crate::k8s::duration;
@@ -44,6 +44,7 @@ pub struct Record {
     pub runs: String,
     pub updated: Updated,
     pub duration: String,
+    pub learned: String,
     /// The cells of the document's extra columns.
     pub(super) extra: Vec<String>,
     pub(super) comments_above: Vec<String>,
@@ -53,13 +54,15 @@ impl Record {
     fn read(sheet: &Sheet<'_>, extra_positions: &[usize]) -> Result<(Key, Self), Diagnostic> {
         let ValidRow { names, amounts } = cells::valid_row(sheet)?;
         let [namespace, workload, container] = names.map(str::to_owned);
-        let [runs, updated, duration] = [Column::Runs, Column::Updated, Column::Duration]
-            .map(|column| sheet.cell(column).to_owned());
+        let [runs, updated, duration, learned] =
+            [Column::Runs, Column::Updated, Column::Duration, Column::Learned]
+                .map(|column| sheet.cell(column).to_owned());
         let time = cells::updated(sheet).ok().flatten();
         let record = Self {
             amounts,
             runs,
             duration,
+            learned,
             updated: time.map_or(Updated::Text(updated), Updated::At),
             extra: extra_positions.iter().map(|at| sheet.cell_at(Some(*at)).to_owned()).collect(),
             comments_above: Vec::new(),
@@ -181,7 +184,8 @@ impl Document {
                 (record.amounts, duration::parse(&record.duration).ok());
             let [namespace, container] =
                 [&key.namespace, &key.container].map(|it| it.as_str().into());
-            let row = Row { namespace, container, cpu, memory, duration, offset: 0 };
+            let learned = Learned::read(&record.learned, &record.runs);
+            let row = Row { namespace, container, cpu, memory, duration, learned, offset: 0 };
             workloads.entry(key.workload.as_str().into()).or_default().push(row);
         }
         UsageTable { layers: vec![Layer { source: String::new(), workloads }.into()] }
@@ -222,9 +226,10 @@ impl Document {
         let mut text = Vec::new();
         write_comments(&mut text, &self.comments_at_top);
         let extra_names = self.extra_columns.iter().map(String::as_str);
-        // The last column is left out of a table that has no use for it.
-        let has_durations = self.records.values().any(|record| !record.duration.is_empty());
-        let columns = Column::NAMES.len() - usize::from(!has_durations);
+        // The last columns are left out of a table that has no use for them.
+        let unused =
+            |it: &Record| [&it.learned, &it.duration].iter().take_while(|it| it.is_empty()).count();
+        let columns = Column::NAMES.len() - self.records.values().map(unused).min().unwrap_or(2);
         write_line(&mut text, Column::NAMES[..columns].iter().copied().chain(extra_names))?;
         for (key, record) in &self.records {
             let [cpu, memory] = Resource::ALL.map(|resource| {
@@ -244,6 +249,7 @@ impl Document {
                 &record.runs,
                 &updated,
                 &record.duration,
+                &record.learned,
             ];
             let extra = (0..self.extra_columns.len())
                 .map(|at| record.extra.get(at).map_or("", String::as_str));

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::size_class::{SEPARATOR, SizeClass};
 use super::{Row, UsageTable};
 use crate::k8s::duration;
 use crate::k8s::quantity::Resource;
@@ -15,6 +16,11 @@ pub struct RowInForce<'a> {
     pub cpu: Option<String>,
     pub memory: Option<String>,
     pub duration: Option<String>,
+    /// Of a learned row.
+    pub runs: Option<usize>,
+    /// No run has succeeded with all the CPU that it wanted.
+    #[serde(rename = "lowerBound")]
+    pub is_lower_bound: bool,
 }
 
 const VALUES: [fn(&Row) -> Option<String>; 3] = [
@@ -30,9 +36,10 @@ impl UsageTable {
         for (index, layer) in self.layers.iter().enumerate() {
             let (earlier, source) = (Self { layers: self.layers[..index].into() }, &*layer.source);
             for (workload, rows) in &layer.workloads {
+                let name = workload.rsplit_once(SEPARATOR).map_or(&**workload, |(name, _)| name);
                 for row in rows {
                     let (namespace, container) = row.key();
-                    let rivals = earlier.for_pod(namespace, &[workload]);
+                    let rivals = earlier.for_pod(namespace, &[name], SizeClass::default());
                     let values = VALUES.map(|value| {
                         value(row).filter(|_| rivals.find_value(container, true, value).is_none())
                     });
@@ -43,6 +50,12 @@ impl UsageTable {
                             workload,
                             container,
                             source,
+                            runs: row.learned.as_ref().map(|it| it.runs),
+                            is_lower_bound: cpu.is_some()
+                                && row
+                                    .learned
+                                    .as_ref()
+                                    .is_some_and(|it| it.evidence.free_runs == 0),
                             cpu,
                             memory,
                             duration,

@@ -9,22 +9,26 @@
 
 mod metrics;
 mod pod;
+mod row;
 mod run;
 mod table;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::metrics::{ContainerMetrics, MetricsList, Name, NodeMetrics, PodMetrics};
 pub use self::pod::JobPod;
 use self::run::{ContainerRun, Run};
+pub use self::table::LearnedUse;
 use super::document::Key;
+use super::size_class::SizeClass;
 use crate::k8s::object::Uid;
 use crate::k8s::quantity::{Quantity, Resource};
 
 /// Above this share of a node's CPU, its pods compete for it.
-const FULL_NODE: f64 = 0.9;
+const FULL_NODE: f64 = 0.97;
 /// For how long a run that has ended waits to be written. On a replica that stands by, it never is.
 const KEPT_FOR: SignedDuration = SignedDuration::from_mins(15);
 
@@ -46,6 +50,7 @@ pub struct EndedRun {
     /// When this replica saw that it had ended.
     pub seen: Timestamp,
     key: Key,
+    class: SizeClass,
     run: ContainerRun,
 }
 
@@ -58,8 +63,10 @@ impl Learner {
         self.ended.retain(|run| !is_in_the_table(run));
     }
 
-    pub fn has_running_pods(&self) -> bool {
-        !self.running.is_empty()
+    /// Those in which a job runs.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        let all = BTreeSet::from_iter(self.running.values().map(|run| &*run.pod.namespace));
+        all.into_iter().map(str::to_owned).collect()
     }
 
     /// `None` is a pod that is gone, or that is no job.
@@ -73,10 +80,21 @@ impl Learner {
         }
         let has_ended = pod.ended.is_some();
         self.uids.insert((pod.namespace.clone(), pod.name.clone()), uid.clone());
-        match self.running.get_mut(uid) {
-            Some(run) => run.pod = pod,
-            None => drop(self.running.insert(uid.clone(), Run::new(pod))),
-        }
+        // A kill that is already there when a running pod is first seen may be in the table.
+        let (run, is_killed) = match self.running.entry(uid.clone()) {
+            Entry::Occupied(known) => {
+                let run = known.into_mut();
+                let is_killed =
+                    pod.kill.as_ref().is_some_and(|it| it.follows(run.pod.kill.as_ref()));
+                // A resize must not move the run to another row.
+                run.pod = JobPod { class: run.pod.class, ..pod };
+                (run, is_killed)
+            }
+            Entry::Vacant(new) => (new.insert(Run::new(pod)), has_ended),
+        };
+        let (ended, class) = (run.pod.ended.unwrap_or(now), run.pod.class);
+        let killed = is_killed.then(|| run.killed()).flatten();
+        self.ended.extend(killed.map(|(key, run)| EndedRun { ended, seen: now, key, class, run }));
         if has_ended {
             self.counted.insert(uid.clone());
             self.close(uid, now);
@@ -90,18 +108,23 @@ impl Learner {
             self.uids.remove(&name);
         }
         while self.ended.pop_front_if(|it| now.duration_since(it.seen) > KEPT_FOR).is_some() {}
-        let ended = run.pod.ended.unwrap_or(now);
-        let runs = run.finish().into_iter();
-        self.ended.extend(runs.map(|(key, run)| EndedRun { ended, seen: now, key, run }));
+        let (ended, class) = (run.pod.ended.unwrap_or(now), run.pod.class);
+        self.ended.extend(run.finish().map(|(key, run)| EndedRun {
+            ended,
+            seen: now,
+            key,
+            class,
+            run,
+        }));
     }
 
-    /// `cpu_of` gives a node's allocatable CPU.
+    /// `cpu_of` gives a node's allocatable CPU. Returns the nodes whose CPU is all in use.
     pub fn sample(
         &mut self,
         pods: &[PodMetrics],
         nodes: &[NodeMetrics],
         cpu_of: impl Fn(&str) -> Option<Quantity>,
-    ) {
+    ) -> HashSet<Box<str>> {
         let uid_of = |it: &PodMetrics| {
             self.uids.get(&(it.metadata.namespace.clone(), it.metadata.name.clone())).cloned()
         };
@@ -110,7 +133,7 @@ impl Learner {
         let mut used = HashMap::<Box<str>, f64>::new();
         for (uid, metrics) in &known {
             let Some(run) = self.running.get(uid) else { continue };
-            *used.entry(run.pod.node.clone()).or_default() += metrics.cores();
+            *used.entry(run.pod.node.clone()).or_default() += metrics.used()[0];
         }
         for node in nodes {
             let cores = used.entry(node.metadata.name.clone()).or_default();
@@ -124,6 +147,7 @@ impl Learner {
                 run.add(metrics, used.contains_key(&run.pod.node));
             }
         }
+        used.into_keys().collect()
     }
 }
 

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-pub use self::estimate::{Rules, RunStatistics, Sampled};
+pub use self::estimate::{Rules, RunStatistics, WELL_SEEN_SECONDS, nearest_rank};
 use self::identity::Nameless;
 use self::pod::Pod;
 pub use self::pod_run::PodRun;

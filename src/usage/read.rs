@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::cells::{self, Sheet, ValidRow};
+use super::cells::{self, Column, Sheet, ValidRow};
 use super::sheet::line_site;
-use super::{Layer, LoadedTable, Row, UsageTable, Workloads};
+use super::{Layer, Learned, LoadedTable, Row, UsageTable, Workloads};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
 
@@ -80,6 +80,7 @@ impl Builder {
             container: self.share(container),
             cpu,
             memory,
+            learned: Learned::read(sheet.cell(Column::Learned), sheet.cell(Column::Runs)),
             offset: sheet.offset(),
         };
         let updated = cells::updated(sheet).map(|time| self.updated = self.updated.max(time));

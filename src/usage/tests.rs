@@ -175,7 +175,11 @@ fn the_most_specific_row_wins() {
         let table = load(format!("namespace,workload,container,cpu\nother,step,app,9\n{rows}"))
             .unwrap()
             .table;
-        let found = table.for_pod("ns", &["step", "family"]).find("app", true, Resource::Cpu);
-        assert_eq!(Resource::Cpu.format(found.unwrap().0), (rank + 1).to_string());
+        let found = table.for_pod("ns", &["step", "family"], Default::default()).find(
+            "app",
+            true,
+            Resource::Cpu,
+        );
+        assert_eq!(Resource::Cpu.format(found.unwrap().value), (rank + 1).to_string());
     }
 }

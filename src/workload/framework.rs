@@ -17,6 +17,9 @@ pub struct Framework {
     /// A pod with any of these is its own.
     pub signs: &'static [Sign],
     pub naming: Naming,
+    /// For one that gives all its jobs one name. No row could be written for that, but the controller learns one
+    /// under this name for each size of request.
+    pub learned_as: Option<&'static str>,
     pub lifetime: Lifetime,
     /// The first whose sign a pod has takes the place of `lifetime`.
     pub exceptions: &'static [(Sign, Lifetime)],
@@ -72,6 +75,7 @@ impl Framework {
             name,
             signs,
             naming,
+            learned_as: None,
             lifetime: Lifetime::Finite,
             exceptions: &[],
             gang: &[],

@@ -253,6 +253,18 @@ pub const FRAMEWORKS: &[Framework] = &[
         )
     },
     jenkins::FRAMEWORK,
+    Framework {
+        retries: Retries::Same(&[Label("nextflow.io/taskName"), Label("nextflow.io/runName")]),
+        ..Framework::new(
+            "Nextflow",
+            &[Has(NEXTFLOW_PROCESS), JobPrefix("nf")],
+            Naming::of(&[&[Word(NEXTFLOW_PROCESS)]]),
+        )
+    },
+    Framework {
+        learned_as: Some("snakemake-rule"),
+        ..Framework::new("Snakemake", &[JobPrefix("snakejob")], Naming::of(&[]))
+    },
 ];
 
 /// Kueue puts this label on the pods of a workload that it has admitted.
@@ -267,6 +279,7 @@ const DAGSTER_OP: Key = Label("dagster/op");
 const GITLAB_JOB: Key = Annotation("job.runner.gitlab.com/name");
 const JOB_SET: Key = Label("jobset.sigs.k8s.io/jobset-name");
 const METAFLOW_FLOW: Key = Annotation("metaflow/flow_name");
+const NEXTFLOW_PROCESS: Key = Label("nextflow.io/processName");
 const PREFECT_FLOW: Key = Label("prefect.io/flow-name");
 const RAY: Sign = Owner("ray.io", "RayCluster");
 const REPLICA_TYPE: Key = Label("training.kubeflow.org/replica-type");

@@ -18,7 +18,7 @@ impl Recognition {
     }
 }
 
-fn is_injected(name: &str) -> bool {
+pub fn is_injected(name: &str) -> bool {
     // Consul appends the service's name in a pod that has several.
     name.starts_with("consul-dataplane")
         || name.starts_with("envoy-sidecar")

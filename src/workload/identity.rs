@@ -17,6 +17,7 @@ impl Recognition {
     pub fn workloads(self, pod: &dyn PodMetadata) -> Vec<Cow<'_, str>> {
         let mut found = self.names(pod);
         found.splice(..0, explicit_names(pod));
+        found.extend(self.framework.and_then(|it| it.learned_as).map(Cow::from));
         found.dedup();
         found
     }
@@ -24,6 +25,12 @@ impl Recognition {
     /// The names that a row for this pod and its later runs could have, the best first.
     pub fn lasting_workloads(self, pod: &dyn PodMetadata) -> impl Iterator<Item = Cow<'_, str>> {
         explicit_names(pod).chain(self.lasting_name(pod))
+    }
+
+    /// The same for a learned row.
+    pub fn learned_workloads(self, pod: &dyn PodMetadata) -> impl Iterator<Item = Cow<'_, str>> {
+        self.lasting_workloads(pod)
+            .chain(self.framework.and_then(|it| it.learned_as).map(Cow::from))
     }
 }
 

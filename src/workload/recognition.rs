@@ -56,9 +56,10 @@ impl Recognition {
         self.framework.is_some()
     }
 
-    /// Flyte names a task's container after its pod, so that name is of no use to the next run.
+    /// Flyte and Nextflow name a task's container after its pod or its Job, which is of no use to the next run.
     pub fn is_named_for_one_run(self, pod: &dyn PodMetadata, container: &str) -> bool {
-        self.is_named_by_labels() && container == pod.pod_name()
+        self.is_named_by_labels()
+            && (container == pod.pod_name() || pod.owner("batch", "Job") == Some(container))
     }
 
     /// The framework's names, and then the owner's.

@@ -72,6 +72,7 @@ Pod team/report-
     ? spot  requirement for nodes with karpenter.sh/capacity-type=spot
   policy c-elsewhere does not match: its namespace is not prod-*; its owner is not Workflow
   policy d-excluding does not match: it is excluded
+  placed as if it asked for 2 of cpu, which its row says it uses
 "
     );
     assert!(run.stderr.starts_with("warning: cpu `500`"), "{}", run.stderr);

@@ -3,6 +3,9 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, patch]
+- apiGroups: [""]
+  resources: [pods/resize]
+  verbs: [patch]
 {{- end -}}
 
 {{- define "jobpack.sweepRules" -}}

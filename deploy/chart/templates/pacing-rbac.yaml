@@ -11,7 +11,7 @@
   resources: [pods]
   verbs: [list, watch, patch]
 - apiGroups: [""]
-  resources: [pods/status]
+  resources: [pods/status, pods/resize]
   verbs: [patch]
 - apiGroups: [""]
   resources: [nodes]

@@ -1,5 +1,7 @@
 //! The default output: each policy's actions, then the changed lines.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::case::Case;
@@ -35,6 +37,18 @@ pub fn render(case: &Case<'_>, after: &Value) -> anyhow::Result<String> {
     match &case.decision {
         Some(decision) => reasons(&mut out, decision)?,
         None => line(&mut out, QUIET, "  pods are changed only when they are created")?,
+    }
+    let expected = after["metadata"]["annotations"][names::EXPECTED_USE].as_str();
+    let expected: BTreeMap<&str, &str> =
+        expected.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+    for (resource, amount) in expected {
+        line(
+            &mut out,
+            QUIET,
+            format_args!(
+                "  placed as if it asked for {amount} of {resource}, which its row says it uses"
+            ),
+        )?;
     }
     if case.before == after {
         line(&mut out, QUIET, "  no change")?;

@@ -26,6 +26,9 @@ pub fn render(report: &Report) -> Result<String, fmt::Error> {
     }
     out.extend((!report.reasons().is_empty()).then_some('\n'));
     line(&mut out, HEADING, report.headline())?;
+    for overload in report.nodes.iter().flat_map(|node| &node.overloads) {
+        line(&mut out, NOTICE, overload)?;
+    }
     for waiting in &report.waiting_pods {
         line(&mut out, Style::new(), waiting.sentence(report.as_of))?;
     }

@@ -13,8 +13,8 @@ use crate::inspect::io::deployed::Deployed;
 use crate::inspect::io::observe;
 use crate::usage::RowInForce;
 
-const COLUMNS: [&str; 7] =
-    ["NAMESPACE", "WORKLOAD", "CONTAINER", "CPU", "MEMORY", "DURATION", "SOURCE"];
+const COLUMNS: [&str; 8] =
+    ["NAMESPACE", "WORKLOAD", "CONTAINER", "CPU", "MEMORY", "DURATION", "RUNS", "SOURCE"];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -55,7 +55,10 @@ fn render(rows: &[RowInForce<'_>]) -> Result<String, fmt::Error> {
     let line = |row: &RowInForce<'_>| {
         let [cpu, memory, duration] =
             [&row.cpu, &row.memory, &row.duration].map(|value| value.as_deref().unwrap_or("-"));
-        let cells = [row.namespace, row.workload, row.container, cpu, memory, duration, row.source];
+        let cpu = if row.is_lower_bound { format!("at least {cpu}") } else { cpu.into() };
+        let runs = row.runs.map_or("-".into(), |runs| runs.to_string());
+        let cells =
+            [row.namespace, row.workload, row.container, &cpu, memory, duration, &runs, row.source];
         (Style::new(), cells.map(str::to_owned))
     };
     let lines = [(HEADING, COLUMNS.map(str::to_owned))].into_iter().chain(rows.iter().map(line));

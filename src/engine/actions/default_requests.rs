@@ -16,7 +16,9 @@ pub fn apply(context: &mut ActionContext<'_, '_>, default: &DefaultRequest) {
             slot.target = match amount {
                 None => Err(Reason::NoDefault),
                 Some(_) if slot.asked.is_some() => Err(Reason::HasRequest),
-                Some(amount) => Ok(Target { amount, basis: Basis::Default, held_by: None }),
+                Some(amount) => {
+                    Ok(Target { amount, basis: Basis::Default, least: amount, held_by: None })
+                }
             };
         }
         plan.raise(Quantity::MAX);

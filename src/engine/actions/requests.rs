@@ -4,20 +4,20 @@ mod plan;
 mod quota;
 
 pub use self::plan::{Plan, Slot};
+pub use self::quota::is_best_effort;
 use crate::engine::draft::Draft;
 use crate::engine::pass::ActionContext;
-use crate::engine::step::{Item, Reason, Target};
+use crate::engine::step::{Basis, Item, Reason, Target};
 use crate::k8s::namespace_cache::SyncState;
 use crate::k8s::pod::Resources;
 use crate::k8s::quantity::{ParseError, Quantity, Resource};
+use crate::k8s::resizable::Bound;
 use crate::workload::frameworks::KUEUE_POD_SET;
 
 pub fn is_guaranteed(draft: &Draft<'_>) -> bool {
     Resource::ALL.into_iter().all(|resource| {
-        let mut containers = draft.pod.all_containers().zip(draft.all_requests(resource));
-        containers.all(|(container, request)| {
-            request.is_ok_and(|request| request > Some(Quantity::ZERO))
-                && request == container.limit(resource)
+        draft.all_requests(resource).zip(draft.all_limits(resource)).all(|(request, limit)| {
+            request.is_ok_and(|request| request > Some(Quantity::ZERO)) && request == limit
         })
     })
 }
@@ -81,7 +81,22 @@ fn carry_out<'a>(context: &mut ActionContext<'a, '_>, plan: &Plan<'a>) {
         if to.is_some() {
             context.pass.draft.requests[index][resource as usize] = to;
         }
+        if let Some(own) = own_request(slot, resource).filter(|own| to.is_some_and(|to| to != *own))
+        {
+            context.pass.draft.allow_resize(slot.name, Bound::OwnRequest(resource), own);
+        }
         let (container, from, target) = (slot.name, slot.asked, target.ok());
         context.record(Item::Request { container, resource, from, to, target }, outcome);
     }
+}
+
+/// What the controller may set the request back to, if a row has changed it.
+fn own_request(slot: &Slot<'_>, resource: Resource) -> Option<Quantity> {
+    let Target { basis, least, .. } = slot.target.ok().filter(|_| slot.can_be_resized())?;
+    let own = slot.least_request(resource).max(least);
+    matches!(basis, Basis::Row(_) | Basis::Learned(..)).then_some(if slot.is_raised() {
+        own.min(slot.planned)
+    } else {
+        own
+    })
 }

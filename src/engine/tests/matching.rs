@@ -1,7 +1,7 @@
 //! Which policies apply, who wins, and what the pod is told.
 
 use super::*;
-use crate::k8s::names::{ORIGINAL_REQUESTS, POLICIES, SHADOW};
+use crate::k8s::names::{ORIGINAL_REQUESTS, OWN_PROTECTION, POLICIES, SHADOW};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -110,7 +110,7 @@ fn the_pods_own_values_win_unless_a_policy_overwrites_and_labels_always_do() {
     assert_eq!(outcome.pod["metadata"]["labels"], json!({"a": "own"}));
     assert_eq!(
         outcome.pod["metadata"]["annotations"],
-        json!({"b": "new", SAFE_TO_EVICT: "false", POLICIES: "p0"})
+        json!({"b": "new", SAFE_TO_EVICT: "false", POLICIES: "p0", OWN_PROTECTION: "true"})
     );
     assert_eq!(outcome.pod["spec"]["nodeSelector"], json!({"c": "new"}));
 }

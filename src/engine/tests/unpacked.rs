@@ -114,7 +114,8 @@ fn expected_use_is_written_without_packing_and_a_copied_one_is_corrected() {
     for (policy, annotations, expected) in [
         ("rightSize: {cpu: 2}", json!({}), r#"{"cpu":"3"}"#),
         ("rightSize: {cpu: 4}", json!({}), "{}"),
-        ("pace:", json!({}), "{}"),
+        ("pace:", json!({}), r#"{"cpu":"3"}"#),
+        ("protect:", json!({}), "{}"),
         ("rightSize: {cpu: 2}", json!({names::SKIP: "true"}), r#"{"cpu":"9"}"#),
     ] {
         let outcome = run_with_rows(&[policy], "team,report,app,3", copied(annotations));

@@ -1,6 +1,7 @@
 //! What the policies and the table make of a pod that exists already.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
 
@@ -33,8 +34,10 @@ pub struct Assessment {
     pub raised: ByResource,
     /// By how much more the policies would, with no quota in the way.
     pub unraised: ByResource,
-    /// Its requests with the table's CPU, if it has a row.
+    /// Its requests with the table's amounts, if it has a row.
     pub by_table: Option<Resources>,
+    /// Of its longest container, by the table.
+    pub run_time: Option<Duration>,
     /// The workload that a row would have to name.
     pub missing_row: Option<String>,
     has_deadline: bool,

@@ -1,18 +1,17 @@
 //! What is kept of each pod.
 
 mod read;
-mod stall;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::stall::Stall;
 use super::{Assessment, Autoscaler};
 use crate::k8s::object::ObjectRef;
 use crate::k8s::resources::Resources;
 use crate::pacing;
+pub use crate::workload::stall::Stall;
 
 #[derive(Debug)]
 pub struct Pod {
@@ -29,6 +28,7 @@ pub struct Pod {
     pub has_ended: bool,
     pub is_deleted: bool,
     pub is_unready: bool,
+    pub is_crash_looping: bool,
     /// With since when.
     pub stall: Option<(Stall, Timestamp)>,
     pub requests: Resources,

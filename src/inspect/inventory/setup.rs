@@ -72,6 +72,7 @@ impl Setup {
             has_controller: true,
             is_controller_assumed: true,
             refusing_namespaces: Arc::default(),
+            refusing_resizes: Arc::default(),
             own_namespace: self.namespace.clone(),
             hashes: Hashes::default(),
         }

@@ -20,6 +20,7 @@ use crate::k8s::quantity::Resource;
 const SYSTEM_POD_TIMEOUT: SignedDuration = SignedDuration::from_hours(1);
 /// A large image is pulled, and Argo has saved a step's artifacts, well within this.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(10);
+const OVERDUE_RUN_TIMES: u32 = 5;
 const GPU: &str = "nvidia.com/gpu";
 const KNOWN_CONTROLLERS: [&str; 4] = ["ReplicationController", "Job", "ReplicaSet", "StatefulSet"];
 
@@ -94,6 +95,8 @@ impl<'a> Rules<'a> {
                 reason: match (reason?, stall) {
                     (Reason::Protected, Some((Stall::NeverStarted, _))) => Reason::NeverStarted,
                     (Reason::Protected, Some((Stall::OnlySidecars, _))) => Reason::SidecarRunsOn,
+                    (Reason::Protected, _) if pod.is_crash_looping => Reason::CrashLoop,
+                    (Reason::Protected, _) if self.is_overdue(pod) => Reason::Overdue,
                     (reason, _) => reason,
                 },
                 pod: Some(pod.object.path()),
@@ -109,6 +112,12 @@ impl<'a> Rules<'a> {
         }
         blockers.extend(of_node.map(ageless));
         blockers
+    }
+
+    fn is_overdue(&self, pod: &Pod) -> bool {
+        let age = self.now.duration_since(pod.running_since());
+        let run_time = pod.assessment.run_time.filter(|_| age > STUCK_AFTER);
+        run_time.is_some_and(|it| age.unsigned_abs() > it * OVERDUE_RUN_TIMES)
     }
 
     /// Where Karpenter runs, Cluster Autoscaler is not assumed to run too.

@@ -34,6 +34,7 @@ pub fn page(report: &Report) -> String {
         p.quiet { "jobpack report, as of " (report.as_of) }
         h1 { (report.headline()) }
         @for omission in &report.not_checked { p.notice { (omission) } }
+        @for overload in report.nodes.iter().flat_map(|it| &it.overloads) { p.notice { (overload) } }
         @for waiting in &report.waiting_pods { p { (waiting.sentence(report.as_of)) } }
         (drawing(report))
         (rows_and_shadows(report))

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::blockers::{Blocker, Rules};
-use crate::inspect::inventory::{ClusterCapacity, Role, grouped};
-use crate::k8s::quantity::Resource;
+use crate::inspect::inventory::{ClusterCapacity, Pod, Role, grouped};
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 
 #[derive(Debug, Serialize)]
@@ -18,6 +18,8 @@ pub struct NodeReport {
     pub requested_cpu: u64,
     /// The same, with the table's CPU for the containers that have a row.
     pub table_cpu: Option<u64>,
+    /// In words, each resource of which its pods use more than it has, by the table.
+    pub overloads: Vec<String>,
     pub is_leaving: bool,
     /// The oldest first, and then those of no known age.
     pub blockers: Vec<Blocker>,
@@ -59,7 +61,20 @@ impl NodeReport {
             (a.role, a.is_blocking, &a.name).cmp(&(b.role, b.is_blocking, &b.name))
         });
         let total = |cpu: fn(&PodReport) -> u64| pods.iter().map(cpu).fold(0, u64::saturating_add);
+        let overload = |resource: Resource| {
+            let used: Quantity =
+                capacity.pods[at].iter().map(|pod| by_table(pod).get(resource)).sum();
+            let size = node.allocatable().get(resource);
+            (has_table && used > size).then(|| {
+                let [used, size] = [used, size].map(|it| resource.format(it));
+                format!(
+                    "By the table, the pods of {} use {used} of {resource}, and it has {size}.",
+                    node.name()
+                )
+            })
+        };
         Self {
+            overloads: Resource::ALL.into_iter().filter_map(overload).collect(),
             name: node.name().into(),
             group: node.group().map(str::to_owned),
             job_pods: pods.iter().filter(|pod| pod.role == Role::Job).count(),
@@ -90,12 +105,16 @@ impl NodeReport {
     }
 
     pub fn is_overloaded(&self) -> bool {
-        self.table_cpu > Some(self.allocatable_cpu)
+        !self.overloads.is_empty()
     }
 
     pub fn held_since(&self) -> Option<Timestamp> {
         self.blockers.first()?.since
     }
+}
+
+pub(super) fn by_table(pod: &Pod) -> &Resources {
+    pod.assessment.by_table.as_ref().unwrap_or(&pod.requests)
 }
 
 fn millicores(resources: &Resources) -> u64 {

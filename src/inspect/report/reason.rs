@@ -36,6 +36,14 @@ pub enum Reason {
         message = "the pod is protected and its work has ended; delete it, and make the sidecar an init container with `restartPolicy: Always`"
     )]
     SidecarRunsOn,
+    #[strum(
+        message = "the pod is protected and keeps crashing; see `kubectl logs --previous`, then mend or delete it"
+    )]
+    CrashLoop,
+    #[strum(
+        message = "the pod is protected and has run far longer than its row says; if it hangs, delete it"
+    )]
+    Overdue,
     #[strum(message = "the node stays until the pod ends; activeDeadlineSeconds limits that")]
     Protected,
     #[strum(

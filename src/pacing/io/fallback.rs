@@ -36,7 +36,7 @@ enum ControllerState {
 
 /// What this needs of the webhook.
 pub trait Webhook: Sync {
-    fn may_gate(&self) -> bool;
+    fn needs_a_controller(&self) -> bool;
     fn set_gating(&self, has_controller: bool, refusing_namespaces: BTreeSet<String>);
     fn count_released(&self, pods: usize);
     fn registry(&self) -> &Registry;
@@ -61,7 +61,7 @@ async fn follow_lease(
     let (mut observed, mut has_answer, mut has_warned) = (None::<ObservedLease>, false, false);
     let mut term = Term::default();
     loop {
-        let gates = webhook.may_gate();
+        let gates = webhook.needs_a_controller();
         // A cluster that gates no pod gets one call, for pods that an earlier policy gated.
         if gates || !has_answer || *tell.borrow() != ControllerState::Unknown {
             let answer = call(leases.get_opt(lease::NAME)).await;

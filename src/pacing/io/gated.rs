@@ -1,15 +1,19 @@
 //! Finds the pods that have our gate, and makes the only writes that jobpack makes to them.
 
-use k8s_openapi::api::core::v1::{Event, ObjectReference, Pod as PodKind};
+use k8s_openapi::api::core::v1::Pod as PodKind;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::core::Request;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::k8s::names;
+use crate::k8s::object::from_json;
+use crate::k8s::summary::PodSummary;
+use crate::pacing::pod::ResizePatch;
 use crate::pacing::{Condition, Pod, ReleaseReason, WaitReason};
 use crate::policy::OffSpot;
-use crate::runtime::api::{CallError, call, patch_params, post_params};
-use crate::runtime::event::{LONGEST_MESSAGE, event};
+use crate::runtime::api::{CallError, call, patch_params};
+use crate::runtime::event::{LONGEST_MESSAGE, event, pod_reference, publish};
 use crate::runtime::watch::{self, Raw};
 
 pub type Pods = Api<Raw<PodKind>>;
@@ -28,10 +32,33 @@ impl PodWriter {
         Self { api, namespace: namespace.into(), name: name.into(), version: version.into() }
     }
 
-    /// `None` unless it is paced and has no node yet.
+    /// `None` for a pod to which there is nothing to write.
     pub fn of(client: &Client, pod: &Pod) -> Option<Self> {
-        let unbound = pod.unbound.as_deref()?;
-        Some(Self::new(client, &pod.namespace, &unbound.name, &unbound.version))
+        let (name, version) = match &pod.unbound {
+            Some(unbound) => (&*unbound.name, &*unbound.version),
+            None => (&*pod.resizing.as_ref()?.name, ""),
+        };
+        Some(Self::new(client, &pod.namespace, name, version))
+    }
+
+    /// Says whether it was made. It is not, if a dry run shows that more would change.
+    pub async fn resize(&mut self, patch: &ResizePatch) -> Result<bool, CallError> {
+        let (request, url) =
+            (Patch::Strategic(json!({"spec": patch.spec})), self.api.resource_url());
+        let send = async |params: PatchParams| {
+            let request =
+                Request::new(url).patch_subresource("resize", &self.name, &params, &request);
+            let request =
+                request.map_err(|error| CallError::Failed(kube::Error::BuildRequest(error)))?;
+            let answer = call(self.api.clone().into_client().request_text(request)).await?;
+            from_json::<PodSummary>(&answer)
+                .map_err(|_| CallError::Unreadable { kind: "Pod", name: self.name.clone() })
+        };
+        if !patch.is_all_that_changed(&send(patch_params().dry_run()).await?) {
+            return Ok(false);
+        }
+        self.version = send(patch_params()).await?.metadata.resource_version;
+        Ok(true)
     }
 
     pub async fn nominate(&mut self, node: Option<&str>) -> Result<(), CallError> {
@@ -60,20 +87,20 @@ impl PodWriter {
         condition: &Condition,
         refusal: Option<&str>,
     ) -> Result<(), CallError> {
-        let (Self { namespace, name, .. }, is_stuck) =
-            (self, condition.wait == WaitReason::Refused);
-        let pod = ObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Pod".into()),
-            namespace: Some(namespace.clone()),
-            name: Some(name.clone()),
-            uid: Some(uid.into()),
-            ..ObjectReference::default()
-        };
+        let is_stuck = condition.wait == WaitReason::Refused;
         let reason = if is_stuck { "FailedRelease" } else { "Paced" };
-        let event = event(pod, is_stuck, reason, &message(condition, refusal));
-        let events = Api::<Event>::namespaced(self.api.clone().into_client(), namespace);
-        call(events.create(&post_params(), &event)).await.map(drop)
+        self.tell(uid, is_stuck, reason, &message(condition, refusal)).await
+    }
+
+    pub async fn tell(
+        &self,
+        uid: &str,
+        is_warning: bool,
+        reason: &str,
+        message: &str,
+    ) -> Result<(), CallError> {
+        let about = pod_reference(&self.namespace, &self.name, uid);
+        publish(&self.api.clone().into_client(), event(about, is_warning, reason, message)).await
     }
 
     /// The API server lets a pod's node preferences change for as long as it is gated.

@@ -8,7 +8,8 @@ use strum::VariantNames;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::pacing::{
-    LostWork, NodeUse, NominationOutcome, Plan, PodCounts, PodWrite, ReleaseReason, TimeoutReason,
+    LostWork, NodeUse, NominationOutcome, Plan, PodCounts, PodWrite, ReleaseReason, Resize,
+    TimeoutReason,
 };
 use crate::runtime::registry::{Registry, as_gauge};
 
@@ -28,6 +29,7 @@ pub struct Metrics {
     longest_wait: IntGauge,
     wait: Histogram,
     releases: IntCounterVec,
+    resizes: IntCounterVec,
     nominations: IntCounterVec,
     timeouts: IntCounterVec,
     starting: IntGauge,
@@ -65,6 +67,11 @@ impl Metrics {
                 "The time from a pod's creation to its release.",
             )?,
             releases: add.counters("jobpack_pace_releases_total", &["reason"], "Gates removed.")?,
+            resizes: add.counters(
+                "jobpack_resizes_total",
+                &["reason"],
+                "Pods that the controller resized.",
+            )?,
             nominations: add.counters(
                 "jobpack_pace_nominations_total",
                 &["outcome"],
@@ -114,6 +121,9 @@ impl Metrics {
         for why in ReleaseReason::by_the_plan() {
             metrics.releases.with_label_values(&[why.into_str()]);
         }
+        Resize::VARIANTS
+            .iter()
+            .for_each(|reason| drop(metrics.resizes.with_label_values(&[reason])));
         NominationOutcome::VARIANTS
             .iter()
             .for_each(|outcome| drop(metrics.nominations.with_label_values(&[outcome])));
@@ -170,6 +180,10 @@ impl Metrics {
     pub(super) fn note_release(&self, why: ReleaseReason, waited: Duration) {
         self.releases.with_label_values(&[why.into_str()]).inc();
         self.wait.observe(waited.as_secs_f64());
+    }
+
+    pub(super) fn note_resize(&self, resize: &Resize) {
+        self.resizes.with_label_values(&[<&str>::from(resize)]).inc();
     }
 
     pub fn note_nomination(&self, outcome: NominationOutcome) {

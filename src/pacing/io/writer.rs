@@ -10,7 +10,8 @@ use tokio::task::JoinSet;
 
 use super::gated::PodWriter;
 use super::metrics::Metrics;
-use crate::pacing::{PodWrite, ReleaseReason, State, Step, WriteFailure};
+use crate::pacing::pod::ResizePatch;
+use crate::pacing::{PodWrite, ReleaseReason, Resize, State, Step, WriteFailure};
 use crate::runtime::api::CallError;
 use crate::runtime::leadership::Leadership;
 
@@ -49,6 +50,7 @@ impl Writer {
         let has_room = |step: &mut Step, under_way: usize| match step.order {
             PodWrite::Release { .. }
             | PodWrite::KeepOffSpot(_)
+            | PodWrite::Resize(_)
             | PodWrite::Withdraw
             | PodWrite::DryRun => under_way < WRITES_AT_ONCE,
             PodWrite::Reserve(_) | PodWrite::Mark(_) | PodWrite::Explain(_) => {
@@ -60,14 +62,21 @@ impl Writer {
             && let Some(step) = self.queue.pop_front_if(|step| has_room(step, self.under_way.len()))
         {
             let now = SystemTime::now();
-            let Some((namespace, unbound, refusal)) = state.begin(&step, now) else { continue };
+            let Some((pod, refusal)) = state.begin(&step, now) else { continue };
+            let Some(target) = PodWriter::of(&self.client, pod) else { continue };
+            let unbound = pod.unbound.as_deref();
             let write = Write {
-                target: PodWriter::new(&self.client, namespace, &unbound.name, &unbound.version),
-                waited: unbound.waited(now),
-                nominated: unbound.nominated.clone(),
-                placement: matches!(step.order, PodWrite::KeepOffSpot(_))
-                    .then(|| unbound.placement_off_spot())
-                    .flatten(),
+                target,
+                waited: unbound.map(|it| it.waited(now)).unwrap_or_default(),
+                nominated: unbound.and_then(|it| it.nominated.clone()),
+                placement: unbound
+                    .filter(|_| matches!(step.order, PodWrite::KeepOffSpot(_)))
+                    .and_then(|it| it.placement_off_spot()),
+                resize: if let PodWrite::Resize(resize) = &step.order {
+                    pod.resize_patch(resize)
+                } else {
+                    None
+                },
                 refusal: refusal.map(str::to_owned),
                 metrics: Arc::clone(&self.metrics),
                 errors: self.errors.clone(),
@@ -90,6 +99,7 @@ struct Write {
     nominated: Option<Box<str>>,
     /// The pod's new node rules.
     placement: Option<serde_json::Value>,
+    resize: Option<ResizePatch>,
     refusal: Option<String>,
     metrics: Arc<Metrics>,
     errors: IntCounter,
@@ -105,6 +115,7 @@ impl Write {
                 "keep_off_spot",
                 self.target.keep_off_spot(&self.placement.take().unwrap_or_default(), *why).await,
             ),
+            PodWrite::Resize(resize) => ("resize", self.resize(&step.pod, resize).await),
             PodWrite::DryRun => ("dry_run", self.target.ungate_as_dry_run().await),
             PodWrite::Reserve(node) => ("reserve", self.target.nominate(Some(node)).await),
             PodWrite::Withdraw => ("withdraw", self.target.nominate(None).await),
@@ -138,6 +149,31 @@ impl Write {
         let (PodWriter { namespace, name, .. }, waited) = (&self.target, self.waited);
         tracing::debug!(namespace, pod = name, node, reason = why.into_str(), ?waited, "Released");
         Ok(())
+    }
+
+    async fn resize(&mut self, uid: &str, resize: &Resize) -> Result<(), CallError> {
+        let Some(patch) = self.resize.take() else { return Ok(()) };
+        let result = self.target.resize(&patch).await;
+        let failed = |why: &dyn std::fmt::Display| {
+            (true, "FailedResize", format!("jobpack could not change {}: {why}", patch.changes))
+        };
+        let (is_warning, reason, message) = match &result {
+            Ok(true) => {
+                self.metrics.note_resize(resize);
+                (
+                    false,
+                    "Resized",
+                    format!("jobpack changed {}, since {}", patch.changes, resize.reason()),
+                )
+            }
+            Ok(false) => failed(&"a LimitRange would have changed more"),
+            Err(error) if error.is_refusal() => failed(error),
+            Err(_) => return result.map(drop),
+        };
+        if let Err(error) = self.target.tell(uid, is_warning, reason, &message).await {
+            self.report("event", &error);
+        }
+        result.map(drop)
     }
 
     fn report(&self, write: &str, error: &CallError) -> WriteFailure {

@@ -130,8 +130,12 @@ struct Chooser<'q, 'n, 'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Drawback {
     None,
+    /// It has its share of pods of which nothing is known. This would be its load, in thousandths.
+    Crowded(u32),
     /// The pod would wait beyond its patience, behind this many others.
     Queue(usize),
+    /// It has its share of unknown pods, and would be more than half full.
+    Risky(u32),
     /// Its pods would use more than it has. This is its load, in thousandths. No autoscaler adds a node
     /// for a pod whose requests fit, so the pod takes it if there is no other.
     Overload(u32),
@@ -208,11 +212,17 @@ impl<'q, 'n, 'a> Chooser<'q, 'n, 'a> {
     }
 
     fn drawback_of(&self, pod: &QueuedPod<'_>, node: usize) -> Drawback {
+        let load = || (self.room.load_with(pod.pod, node) * 1000.0) as u32;
         if self.room.would_overload(pod.pod, node) {
-            let load = self.room.load(node, self.nodes.all[node].node.allocatable());
-            return Drawback::Overload((load * 1000.0) as u32);
+            Drawback::Overload(load())
+        } else if self.room.might_overload(pod.pod, node) {
+            match load() {
+                load @ ..=500 => Drawback::Crowded(load),
+                load => Drawback::Risky(load),
+            }
+        } else {
+            self.queue_on(pod, node)
         }
-        self.queue_on(pod, node)
     }
 
     fn queue_on(&self, pod: &QueuedPod<'_>, node: usize) -> Drawback {

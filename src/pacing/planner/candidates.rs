@@ -9,7 +9,7 @@ use crate::k8s::names;
 use crate::k8s::placement::{Placement, Tier};
 use crate::k8s::resources::Resources;
 use crate::pacing::nominations::IgnoredNominations;
-use crate::pacing::pod::{PodsPerNodeCap, RulesHash};
+use crate::pacing::pod::{Estimate, PodsPerNodeCap, RulesHash};
 use crate::pacing::{Pod, UnboundInfo};
 use crate::policy::Spot;
 
@@ -50,8 +50,11 @@ pub struct Groups<'a, 'n> {
     /// By node, how many of jobpack's own replicas it runs.
     replicas: Vec<usize>,
     candidates: HashMap<Rules<'a>, Rc<[Candidate]>>,
-    groups: HashMap<(Rules<'a>, &'a Resources, Option<&'a PodsPerNodeCap>), Group>,
+    groups: HashMap<(Rules<'a>, Size<'a>), Group>,
 }
+
+/// What decides whether a pod fits a node: its requests with and without raises, its use, and its cap.
+type Size<'a> = ([&'a Resources; 2], Option<&'a Estimate>, Option<&'a PodsPerNodeCap>);
 
 fn has_accelerator(resources: &Resources) -> bool {
     resources.extended().any(names::is_accelerator)
@@ -81,7 +84,10 @@ impl<'a, 'n> Groups<'a, 'n> {
             avoids_spot,
             refused_kind: Some(unbound.kind).filter(|kind| self.ignored.has_any_of(*kind)),
         };
-        let key = (rules, &pod.requests, unbound.cap.as_ref());
+        let key = (
+            rules,
+            ([&pod.requests, pod.least_requests()], pod.estimate.as_deref(), unbound.cap.as_ref()),
+        );
         if let Some(group) = self.groups.get(&key) {
             return group.clone();
         }

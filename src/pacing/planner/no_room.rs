@@ -76,9 +76,13 @@ pub fn send_to_scheduler<'a>(
     // If the plan is wrong, a trial pod can land on any node.
     let most_starts =
         sender.nodes.all.iter().map(|it| it.starts.under_way).max().unwrap_or_default();
+    let mut is_in_doubt = HashMap::default();
     for (pod, why) in may_be_tried {
         if sender.nodes.unforeseen < pod.limit
             && !sender.trials.stand_for(pod)
+            && *is_in_doubt
+                .entry(pod.group.number)
+                .or_insert_with(|| !is_kept_from_free_room(pod, sender.nodes))
             && sender.nodes.unforeseen + most_starts < 2 * pod.limit
         {
             send(&mut sender, pod, why);
@@ -89,6 +93,14 @@ pub fn send_to_scheduler<'a>(
 
 fn is_held_on_purpose(pod: &QueuedPod<'_>) -> bool {
     pod.avoids_spot || !pod.slack.is_zero()
+}
+
+/// There is nothing to find out about such a pod. The scheduler would take it.
+fn is_kept_from_free_room(pod: &QueuedPod<'_>, nodes: &Nodes<'_>) -> bool {
+    let is_unsafe = |node| {
+        nodes.room.fits(pod.pod, &pod.pod.requests, node) && !nodes.room.admits(pod.pod, node)
+    };
+    pod.group.nodes().any(is_unsafe)
 }
 
 fn reason_to_try(pod: &QueuedPod<'_>, now: SystemTime) -> Option<ReleaseReason> {
@@ -140,7 +152,7 @@ impl<'a> Sender<'_, 'a> {
         {
             return Some(ReleaseReason::NoRoom);
         }
-        if self.cannot_queue.contains(&pod.group.number) {
+        if pod.pod.needs_steering() || self.cannot_queue.contains(&pod.group.number) {
             return None;
         }
         let longest_line = nodes_for(pod, self.nodes).map(|node| self.in_line[node]).max();

@@ -70,10 +70,6 @@ impl<'a> Nodes<'a> {
         plan: &mut Plan,
     ) -> Self {
         let listed = Vec::from_iter(state.nodes());
-        let caps = state
-            .pods
-            .values()
-            .filter_map(|it| Some(&it.pod.unbound.as_ref()?.cap.as_ref()?.labels));
         let empty = |node: &&'a Node| NodeInfo {
             node,
             pods: Vec::new(),
@@ -84,7 +80,7 @@ impl<'a> Nodes<'a> {
         let mut nodes = Self {
             all: listed.iter().map(empty).collect(),
             by_name: listed.iter().map(|node| node.name()).zip(0..).collect(),
-            room: Room::new(&listed, caps),
+            room: Room::new(&listed, state.pods.values().map(|it| &it.pod)),
             packing_order: Vec::new(),
             unforeseen: 0,
             newest_rival: None,
@@ -108,7 +104,7 @@ impl<'a> Nodes<'a> {
         plan.counts.starting = creating.iter().sum();
         plan.counts.most_starting_on_a_node = creating.into_iter().max().unwrap_or_default();
         let pending =
-            state.pods.values().filter(|it| it.pod.is_refused() && it.pod.unbound.is_none());
+            state.pods.values().filter(|it| it.pod.unbound.as_ref().is_some_and(|it| !it.is_paced));
         let could_get_a_node = |it: &&TrackedPod| {
             now < it.stage_since + NODE_COMES_WITHIN
                 || nodes.all.iter().any(|node| node.after_jobs.covers(&it.pod.requests))
@@ -123,7 +119,7 @@ impl<'a> Nodes<'a> {
         let open = self.all.iter().enumerate().filter(|(_, info)| info.node.takes_pods());
         let mut ranked = Vec::from_iter(open.map(|(index, NodeInfo { node, pods, .. })| {
             let stay: f64 = pods.iter().map(|pod| run_times.hold_on_its_node(pod, now)).sum();
-            (stay, self.room.load(index, node.allocatable()), node.name(), index)
+            (stay, self.room.load(index), node.name(), index)
         }));
         ranked.sort_unstable_by(|a, b| {
             b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(b.2))

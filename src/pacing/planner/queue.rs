@@ -1,7 +1,7 @@
 //! Sorts the paced pods that have no node: into those that have been released, those that must go now, those
 //! that wait for something else than a node, and a queue of the rest.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 
@@ -12,11 +12,14 @@ use super::order;
 use super::queued_pod::QueuedPod;
 use super::run_times::RunTimes;
 use crate::k8s::resources::Resources;
-use crate::pacing::plan::{Plan, PodWrite};
+use crate::pacing::plan::{Plan, PodWrite, Step};
 use crate::pacing::pod::{RuleCoverage, RulesHash};
 use crate::pacing::release::ReleaseReason;
-use crate::pacing::state::WriteState;
-use crate::pacing::{Stage, State, WaitReason, WriteFailure};
+use crate::pacing::state::{TrackedPod, WriteState};
+use crate::pacing::{Resize, Stage, State, WaitReason, WriteFailure};
+
+/// A retry that has no gate runs before it can be resized.
+const JUST_STARTED: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Queue<'a> {
@@ -42,13 +45,24 @@ impl<'a> Queue<'a> {
         let (mut queue, mut retries) = (Self::default(), Retries::default());
         let mut groups = Groups::new(nodes, &state.ignored_nominations);
         for (uid, tracked) in &state.pods {
+            let more_memory = more_memory_for(tracked, state, now);
+            let is_resized = more_memory.is_some();
+            let is_free = tracked.current_write(now).is_none();
+            plan.steps.extend(
+                more_memory
+                    .filter(|_| is_free)
+                    .map(|it| Step { pod: uid.clone(), order: PodWrite::Resize(it) }),
+            );
             let Some(pod) = QueuedPod::new(uid, tracked, state, &mut groups, now) else { continue };
             let may_be_released = match tracked.current_write(now) {
                 Some(WriteState::Releasing(_)) => true,
                 Some(WriteState::Failed(WriteFailure::Unanswered)) => tracked.sent_to.is_some(),
                 _ => false,
             };
-            if pod.pod.stage == Stage::Gated && !may_be_released {
+            if pod.pod.stage == Stage::Gated && !may_be_released && is_resized {
+                queue.aside.push((pod, WaitReason::Start));
+                continue;
+            } else if pod.pod.stage == Stage::Gated && !may_be_released {
                 queue.add_gated(pod, retries.judge(tracked, state, now), now, plan);
                 continue;
             }
@@ -103,4 +117,12 @@ impl<'a> Queue<'a> {
         !self.refused.is_empty()
             && self.refused.get(&(pod.unbound.kind, &pod.pod.requests)) >= Some(&pod.limit)
     }
+}
+
+/// After a kill, for the pods of that workload that have yet to do their work, or that start it again.
+fn more_memory_for(tracked: &TrackedPod, state: &State, now: SystemTime) -> Option<Resize> {
+    let pod = Some(&tracked.pod).filter(|it| it.resizing.is_some())?;
+    let is_at_work =
+        pod.kill.is_none() && pod.run?.since.is_some_and(|since| now >= since + JUST_STARTED);
+    state.known_use.resize_for(pod).filter(|resize| !is_at_work && !tracked.has_tried(resize))
 }

@@ -15,7 +15,7 @@ use crate::pacing::{Stage, State};
 const CHOOSING_TAKES: Duration = Duration::from_secs(2);
 /// The scheduler tries a pod again at most 10 s after room has come. If it has not by this time, the pod
 /// has a reason not to go there that the plan cannot see.
-const RETRY_TAKES: Duration = Duration::from_secs(15);
+pub const RETRY_TAKES: Duration = Duration::from_secs(15);
 
 /// Gives the pods that wait in the scheduler's queue.
 pub fn count<'q, 'a>(
@@ -30,11 +30,27 @@ pub fn count<'q, 'a>(
         let nominated = pod.unbound.nominated.as_deref().filter(|_| pod.pod.stage != Stage::Gated);
         let nominated = nominated.or(pod.tracked.sent_to.as_deref());
         let nominated = nominated.and_then(|name| nodes.by_name.get(name).copied());
-        if pod.pod.is_refused() && is_nomination_stale(pod, nominated, nodes) {
+        if pod.unbound.is_paced
+            && pod.pod.is_refused()
+            && is_nomination_stale(pod, nominated, nodes)
+        {
             plan.steps.extend((!pod.is_busy).then(|| pod.step(PodWrite::Withdraw)));
         }
+        // Packing makes the first node that has room the likeliest.
+        let likeliest = |nodes: &Nodes<'_>, plan: &mut Plan| {
+            let node =
+                pod.group.nodes().find(|node| nodes.room.fits(pod.pod, &pod.pod.requests, *node));
+            if pod.room_since.is_some() != node.is_some() {
+                plan.room_changes.push((pod.uid.clone(), node.is_some()));
+            }
+            node
+        };
         if pod.unbound.coverage == RuleCoverage::Foreign || pod.unbound.has_other_gate {
-            nominated.into_iter().for_each(|node| nodes.room.take(pod.pod, node));
+            likeliest(nodes, plan);
+            nominated
+                .into_iter()
+                .filter(|_| pod.unbound.is_paced)
+                .for_each(|node| nodes.room.take(pod.pod, node));
             continue;
         }
         let age = now.duration_since(pod.tracked.stage_since).unwrap_or_default();
@@ -51,11 +67,7 @@ pub fn count<'q, 'a>(
             continue;
         }
 
-        // Packing makes the first node that has room the likeliest.
-        let likeliest = pod.group.nodes().find(|node| nodes.room.admits(pod.pod, *node));
-        if pod.room_since.is_some() != likeliest.is_some() {
-            plan.room_changes.push((pod.uid.clone(), likeliest.is_some()));
-        }
+        let likeliest = likeliest(nodes, plan);
         let is_on_its_way = match pod.pod.is_refused() {
             true => {
                 likeliest.is_some()

@@ -34,6 +34,10 @@ impl<'a> RunTimes<'a> {
         self.typical.is_some()
     }
 
+    pub fn is_known_for(&self, pod: &Pod) -> bool {
+        self.recent_pods.run_time_of(pod).is_some()
+    }
+
     pub fn of_pod(&self, pod: &Pod) -> Duration {
         self.recent_pods.run_time_of(pod).or(self.typical).unwrap_or(GUESS)
     }

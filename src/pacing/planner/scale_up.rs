@@ -13,7 +13,9 @@ use super::nodes::Nodes;
 use super::queued_pod::QueuedPod;
 use super::room::Room;
 use crate::k8s::object::Uid;
+use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
+use crate::pacing::placeholder::Fills;
 use crate::pacing::plan::{Plan, PodWrite};
 use crate::pacing::pod::{NodeChooser, PodsPerNodeCap};
 use crate::pacing::{Placeholder, WaitReason};
@@ -27,10 +29,10 @@ const HURRY: Duration = Duration::from_mins(2);
 #[derive(Default)]
 pub struct Demand<'a> {
     /// The pods whose requests fit a node. Autoscalers would add none for them, so placeholders ask instead.
-    only_capped: HashSet<&'a Uid>,
+    fit_by_requests: HashSet<&'a Uid>,
     placeholders: Vec<Placeholder>,
     /// By node rules and cap: the placeholder that is being filled.
-    filling: HashMap<(&'a str, &'a PodsPerNodeCap), usize>,
+    filling: HashMap<(&'a str, Option<&'a PodsPerNodeCap>), usize>,
     /// By node. An autoscaler would count the room of its assigned pods as free for the marked ones.
     is_contested: Vec<bool>,
     /// By node. A pod that is about to be given up on waits for its room, so no start there may be put off.
@@ -55,11 +57,11 @@ impl<'a> Demand<'a> {
         for pod in without_room {
             let requests = &pod.pod.requests;
             let is_in_a_hurry = pod.limits.deadline.is_some_and(|it| it < now + HURRY);
-            if let Some(cap) = &pod.unbound.cap
-                && let Some(node) = cursors.first(&pod.group, |node| free[node].covers(requests))
-            {
+            let is_ours =
+                |node: usize| free[node].covers(requests) && !room_left.admits(pod.pod, node);
+            if let Some(node) = cursors.first(&pod.group, is_ours) {
                 free[node].subtract(requests);
-                demand.add_to_placeholder(pod, cap, &nodes.all[node].when_empty);
+                demand.add_to_placeholder(pod, &nodes.all[node].when_empty);
             } else if seen.insert((pod.group.number, is_in_a_hurry)) {
                 let is_large_enough =
                     |it: &usize| nodes.all[*it].node.allocatable().covers(requests);
@@ -73,14 +75,10 @@ impl<'a> Demand<'a> {
     }
 
     /// No placeholder may ask for more than a new node of that kind would offer.
-    fn add_to_placeholder(
-        &mut self,
-        pod: &QueuedPod<'a>,
-        cap: &'a PodsPerNodeCap,
-        node: &Resources,
-    ) {
-        self.only_capped.insert(pod.uid);
-        let (placement, requests) = (&pod.unbound.placement, &pod.pod.requests);
+    fn add_to_placeholder(&mut self, pod: &QueuedPod<'a>, node: &Resources) {
+        self.fit_by_requests.insert(pod.uid);
+        let (placement, cap, requests) =
+            (&pod.unbound.placement, pod.unbound.cap.as_ref(), &pod.pod.footprint());
         let mut number = 0;
         if let Some(index) = self.filling.get(&(&**placement, cap)) {
             let open = &mut self.placeholders[*index];
@@ -94,11 +92,16 @@ impl<'a> Demand<'a> {
             number = open.number + 1;
         }
         self.filling.insert((placement, cap), self.placeholders.len());
-        let (placement, selector) = (placement.clone(), cap.selector.clone());
-        let (requests, vacancies) = (requests.clone(), cap.most.saturating_sub(1));
+        let fills = cap.map_or_else(
+            || Fills::Cpu(node.get(Resource::Cpu)),
+            |it| Fills::Cap(it.selector.clone()),
+        );
+        let placement = placement.clone();
+        let (requests, vacancies) =
+            (requests.clone(), cap.map_or(u32::MAX, |it| it.most.saturating_sub(1)));
         self.placeholders.push(Placeholder {
             placement,
-            selector,
+            fills,
             requests,
             pods: 1,
             vacancies,
@@ -137,7 +140,7 @@ impl<'a> Demand<'a> {
             write(pod, mark(pod, false, WaitReason::Window));
         }
         for pod in without_room {
-            write(pod, mark(pod, !self.only_capped.contains(pod.uid), WaitReason::Node));
+            write(pod, mark(pod, !self.fit_by_requests.contains(pod.uid), WaitReason::Node));
         }
         for &Assigned { pod, node } in assigned {
             let name = nodes.all[node].node.name();

@@ -31,7 +31,9 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
     };
     for (queued, wait) in waiting {
         plan.counts.count(wait);
-        let times = [queued.limits.held_until, queued.limits.start_limit].into_iter();
+        let patience_ends = queued.limits.end_of(queued.limits.patience, queued.unbound.created);
+        let times =
+            [queued.limits.held_until, queued.limits.start_limit, patience_ends].into_iter();
         let times = times.chain((wait == WaitReason::Start).then_some(queued.release_by));
         plan.next_due = times.filter(|time| *time > now).chain(plan.next_due).min();
         if queued.is_busy {

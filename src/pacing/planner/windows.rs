@@ -2,12 +2,13 @@
 //!
 //! An autoscaler adds room for the pods that are marked, and the pods behind them get that room in
 //! turn. So the fewest pods at the head of the queue are marked with which a forecast has none late.
+//! A pod with no window is held in the same way if it would start before a new node could come.
 //! The forecast is made anew in each round, and a pod whose slack is used up is always marked.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 use std::rc::Rc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::assign::Assigned;
 use super::nodes::Nodes;
@@ -20,6 +21,9 @@ use crate::pacing::Pod;
 
 /// The search stops within this part of the least number, since nodes come whole anyway.
 const PRECISION: usize = 16;
+
+/// From a pod's mark until a new node takes pods.
+const NODE_ARRIVES_IN: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy)]
 struct Ending<'a> {
@@ -52,7 +56,18 @@ pub fn hold<'q, 'a>(
     run_times: &RunTimes<'_>,
     now: SystemTime,
 ) -> Vec<&'q QueuedPod<'a>> {
-    let slacks = without_room.iter().map(|pod| pod.slack.as_secs());
+    let slack_of = |pod: &QueuedPod<'_>| {
+        // It is held only for so long, in case the forecast is wrong. And no pod may overtake it meanwhile.
+        let may_forgo_a_node = pod.unbound.waited(now)
+            < NODE_ARRIVES_IN.min(pod.settings.node_lead_time())
+            && run_times.is_known_for(pod.pod)
+            && !(pod.limits.is_urgent(now)
+                || pod.unbound.is_marked
+                || pod.avoids_spot
+                || nodes.newest_rival.is_some());
+        pod.slack.max(if may_forgo_a_node { NODE_ARRIVES_IN } else { Duration::ZERO }).as_secs()
+    };
+    let slacks = without_room.iter().map(|pod| slack_of(pod));
     let Some(horizon) = slacks.max().filter(|it| *it > 0) else { return Vec::new() };
     let endings = endings(nodes, assigned, run_times, horizon, now);
     let pool_of_node = pools_of_nodes(nodes, without_room);
@@ -69,19 +84,23 @@ pub fn hold<'q, 'a>(
     for (pool, queue) in queues {
         let pods = queue.iter().map(|index| without_room[*index]);
         // Pods of higher priority would take the room that was meant for one that cannot wait.
-        let urgent = pods.clone().rposition(|it| it.slack.is_zero()).map_or(0, |last| last + 1);
+        let urgent = pods.clone().rposition(|it| slack_of(it) == 0).map_or(0, |last| last + 1);
+        let has_windows = pods.clone().any(|it| !it.slack.is_zero());
         let waiting = Vec::from_iter(pods.map(|it| Waiting {
             requests: &it.pod.requests,
             run_time: run_times.of_pod(it.pod).as_secs(),
-            latest_start: it.slack.as_secs(),
+            latest_start: slack_of(it),
         }));
         let is_own = |it: &&Ending<'_>| pool_of_node[it.node_index] == Some(pool);
         let endings = Vec::from_iter(endings.iter().filter(is_own).copied());
-        let mut marked =
-            fewest(urgent, waiting.len(), |it| all_start(&waiting, it, &endings, &room_left.free));
+        // A window keeps time for the node's arrival at its end.
+        let arrival = if has_windows { 0 } else { NODE_ARRIVES_IN.as_secs() };
+        let mut marked = fewest(urgent, waiting.len(), |it| {
+            all_start(&waiting, it, arrival, &endings, &room_left.free)
+        });
         let own_nodes = nodes.all.iter().zip(&pool_of_node).filter(|(_, it)| **it == Some(pool));
         let sizes = own_nodes.map(|(node, _)| &node.when_empty);
-        if let Some(size) = sizes.min_by_key(|it| it.get(Resource::Cpu)) {
+        if let Some(size) = sizes.min_by_key(|it| it.get(Resource::Cpu)).filter(|_| has_windows) {
             marked = in_whole_nodes(&waiting, marked, size).max(urgent);
         }
         queue[marked..].iter().for_each(|index| is_held[*index] = true);
@@ -156,15 +175,17 @@ fn in_whole_nodes(pods: &[Waiting<'_>], marked: usize, size: &Resources) -> usiz
     on_whole_nodes
 }
 
-/// Whether all start in time, if new room comes for the first `marked` of them.
+/// Whether all start in time, if new room comes for the first `marked` of them after `arrival` seconds.
 fn all_start(
     waiting: &[Waiting<'_>],
     marked: usize,
+    arrival: u64,
     endings: &[Ending<'_>],
     spare: &[Resources],
 ) -> bool {
     let (mut free, new_room) = ([spare, &[Resources::default()]].concat(), spare.len());
-    let ending = |(index, pod): (usize, &Waiting<'_>)| Reverse((pod.run_time, new_room, index));
+    let ending =
+        |(index, pod): (usize, &Waiting<'_>)| Reverse((arrival + pod.run_time, new_room, index));
     let mut started = BinaryHeap::from_iter(waiting[..marked].iter().enumerate().map(ending));
     let (mut endings, mut time, mut node_index) = (endings.iter().peekable(), 0, new_room);
     for (index, pod) in waiting.iter().enumerate().skip(marked) {

@@ -4,16 +4,20 @@ use std::time::{Duration, SystemTime};
 
 use super::rules::Rules;
 use super::status::{SCHEDULED, activity, is_unschedulable_by_us};
-use super::{Attempt, LabelSet, Pod, PodsPerNodeCap, RuleCoverage, Run, Stage, UnboundInfo, spot};
+use super::{
+    Attempt, LabelSet, Pod, PodsPerNodeCap, Resizing, RuleCoverage, Run, Stage, UnboundInfo, spot,
+};
 use crate::k8s::duration::{self, system_time};
+use crate::k8s::memory_kill::MemoryKill;
 use crate::k8s::names;
 use crate::k8s::object::{Metadata, from_json};
 use crate::k8s::placement::Placement;
 use crate::k8s::pod::SpreadConstraint;
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::{PodSummary, parse};
 use crate::pacing::wait::WaitReason;
-use crate::pacing::workloads::WorkloadId;
+use crate::pacing::workloads::{WorkloadId, hash};
 use crate::policy::Cap;
 use crate::policy::pace::PaceSettings;
 use crate::workload::frameworks;
@@ -32,12 +36,15 @@ impl Pod {
         let (stage, requests) = (stage(pod), pod.requests());
         let (attempt, has_settings) = (Attempt::of(pod), pod.annotation(names::PACE).is_some());
         let is_paced = stage == Stage::Gated || has_settings || attempt.is_steered;
-        let is_waiting = is_paced && matches!(stage, Stage::Gated | Stage::Unbound { .. });
+        let is_waiting = is_paced && matches!(stage, Stage::Gated | Stage::Unbound { .. })
+            || stage == Stage::Unbound { is_refused: true };
         // A pod that was gated only for `spot` is planned only if it must be kept off spot.
         let is_in_a_gang = || is_in_a_gang(&pod.metadata, !pod.spec.subdomain.is_empty());
         let only_passes =
             attempt.is_steered && !has_settings && (!attempt.follows_a_reclaim || is_in_a_gang());
-        let unbound = is_waiting.then(|| Box::new(unbound(pod, &requests, only_passes)));
+        let unbound = is_waiting.then(|| {
+            Box::new(UnboundInfo { is_paced, ..unbound(pod, &requests, only_passes || !is_paced) })
+        });
         let Metadata { namespace, labels, .. } = &pod.metadata;
         Self {
             namespace: namespace.as_str().into(),
@@ -49,11 +56,13 @@ impl Pod {
                 .nominated_node()
                 .filter(|_| !is_paced && pod.node().is_none())
                 .map(Box::from),
-            expected_use: expected_use(pod, &requests).map(Box::new),
+            limits: Resource::ALL.map(|resource| limit(pod, resource)),
+            estimate: None,
+            claim: claim(pod, &requests).map(Box::new),
+            resizing: Resizing::of(pod, &requests).map(Box::new),
+            kill: MemoryKill::of(pod).map(Box::new),
+            name_hash: hash((namespace, &pod.metadata.name)),
             requests,
-            resized_at: (pod.annotation(names::ORIGINAL_REQUESTS))
-                .filter(|_| pod.node().is_none())
-                .map(|_| created(pod)),
             priority: pod.spec.priority,
             is_daemon: pod.is_daemon(),
             is_replica: labels.get("app.kubernetes.io/name") == Some("jobpack")
@@ -66,10 +75,27 @@ impl Pod {
     }
 }
 
-fn expected_use(pod: &PodSummary, requests: &Resources) -> Option<Resources> {
-    let mut expected = requests.clone();
-    expected.raise_to(&from_json(pod.annotation(names::EXPECTED_USE)?).ok()?);
-    (expected != *requests).then_some(expected)
+fn limit(pod: &PodSummary, resource: Resource) -> f32 {
+    let limits = pod.lasting_containers().map(|it| it.resources.limits.get(resource).units());
+    limits.map(|limit| if limit > 0.0 { limit as f32 } else { f32::INFINITY }).sum()
+}
+
+/// By its row, and by the size of its emptyDirs, which the scheduler does not count.
+fn claim(pod: &PodSummary, requests: &Resources) -> Option<Resources> {
+    let size_of_dirs = |is_in_memory: bool| -> Quantity {
+        let dirs = pod.spec.volumes.iter().filter_map(|volume| volume.empty_dir.as_ref());
+        let wanted = dirs.filter(|dir| (dir.medium.as_deref() == Some("Memory")) == is_in_memory);
+        wanted.filter_map(|dir| dir.size_limit.as_ref()?.0.parse::<Quantity>().ok()).sum()
+    };
+    let mut claim = Resources::default()
+        .with(Resource::Memory, size_of_dirs(true))
+        .with_storage(size_of_dirs(false));
+    claim.raise_to(requests);
+    if let Some(by_its_row) = pod.annotation(names::EXPECTED_USE).and_then(|it| from_json(it).ok())
+    {
+        claim.raise_to(&by_its_row);
+    }
+    (claim != *requests).then_some(claim)
 }
 
 fn run(pod: &PodSummary, stage: &Stage) -> Option<Run> {
@@ -123,6 +149,7 @@ fn unbound(pod: &PodSummary, requests: &Resources, only_passes: bool) -> Unbound
         created,
         job: metadata.owner("Job").map(|job| job.uid.as_str().into()),
         nominated: pod.nominated_node().map(Box::from),
+        is_paced: true,
         is_marked: is_unschedulable_by_us(pod).is_some(),
         reported: pod.condition(SCHEDULED).and_then(|it| WaitReason::read(&it.message)),
         release: pod.annotation(names::RELEASED).and_then(|why| why.parse().ok()),

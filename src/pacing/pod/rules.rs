@@ -1,7 +1,5 @@
 //! How far the plan can tell where a pod may go, and where it would rather.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use serde_json::value::RawValue;
 
 use super::{NodeChooser, RuleCoverage, RulesHash};
@@ -10,6 +8,7 @@ use crate::k8s::pod::{Affinity, SpreadConstraint, items};
 use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::{PodSummary, parse};
+use crate::pacing::workloads::hash;
 use crate::policy::Cap;
 
 /// GKE gives pods the last one under its autoscaling profile of that name. It is kube-scheduler.
@@ -89,8 +88,7 @@ impl Rules {
             &spec.topology_spread_constraints,
         ]
         .map(|field| field.as_deref().map(RawValue::get));
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        let kind = RulesHash(hasher.hash_one((namespace, placement, &claims, ports)));
+        let kind = RulesHash(hash((namespace, placement, &claims, ports)));
         Ok(Self { coverage, chooser, kind, has_claim: !claims.is_empty() })
     }
 }

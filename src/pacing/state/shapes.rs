@@ -8,8 +8,8 @@ use crate::k8s::node_shapes::{self, NodeShape, StandingPods};
 use crate::k8s::quantity::Resource;
 use crate::pacing::timestamp;
 
-/// A new node arrives well within this.
-const POOL_IS_GONE_AFTER: Duration = Duration::from_mins(15);
+/// Shortly before the raise is taken back, after which the pod would no longer show it.
+const POOL_IS_GONE_AFTER: Duration = Duration::from_secs(210);
 
 impl State {
     /// Those of the present nodes, and those of the `earlier` ones that may come back.
@@ -30,7 +30,12 @@ impl State {
         let ordinary = present.iter().filter(|it| !it.has_accelerator && it.taints.is_empty());
         let largest = ordinary.map(NodeShape::cpu).max();
         let stranded = pods()
-            .filter(|pod| pod.resized_at.is_some_and(|time| time + POOL_IS_GONE_AFTER < now))
+            .filter(|pod| {
+                pod.is_raised()
+                    && pod.unbound.as_ref().is_some_and(|it| {
+                        (it.is_marked || pod.is_refused()) && it.waited(now) > POOL_IS_GONE_AFTER
+                    })
+            })
             .map(|pod| pod.requests.get(Resource::Cpu));
         let smallest_stranded = stranded.filter(|cpu| Some(*cpu) > largest).min();
         earlier.retain(|shape| smallest_stranded.is_none_or(|cpu| shape.cpu() < cpu));

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{State, TrackedPod};
 use crate::pacing::write::{NamespaceVerdict, WriteFailure, WriteState};
-use crate::pacing::{PodWrite, Stage, Step, UnboundInfo};
+use crate::pacing::{Pod, PodWrite, Resize, Stage, Step};
 
 /// Before a write that failed is tried again.
 const REST: Duration = Duration::from_secs(3);
@@ -12,18 +12,15 @@ const REST: Duration = Duration::from_secs(3);
 const WATCH_LAG: Duration = Duration::from_secs(10);
 
 impl State {
-    /// Takes the step for done from now on, until [`Self::finish`] says otherwise. Gives the pod's
-    /// namespace, what is known of it, and the refusal that it is stuck on. `None` if the step is no longer to be taken.
-    pub fn begin(
-        &mut self,
-        step: &Step,
-        now: SystemTime,
-    ) -> Option<(&str, &UnboundInfo, Option<&str>)> {
+    /// Takes the step for done from now on, until [`Self::finish`] says otherwise. Gives the pod, and
+    /// the refusal that it is stuck on. `None` if the step is no longer to be taken.
+    pub fn begin(&mut self, step: &Step, now: SystemTime) -> Option<(&Pod, Option<&str>)> {
         let tick = self.tick();
         let tracked = self.pods.get_mut(&step.pod).filter(|tracked| {
             self.namespaces.takes_writes(&tracked.pod.namespace, now)
                 && match step.order {
                     PodWrite::Withdraw => tracked.pod.is_refused(),
+                    PodWrite::Resize(_) => tracked.pod.resizing.is_some(),
                     _ => tracked.pod.stage == Stage::Gated,
                 }
         })?;
@@ -44,6 +41,7 @@ impl State {
             | PodWrite::Reserve(_)
             | PodWrite::Explain(_)
             | PodWrite::KeepOffSpot(_)
+            | PodWrite::Resize(_)
             | PodWrite::Withdraw => {
                 (tracked.write, tracked.sent_to) = (Some(WriteState::Status), None);
             }
@@ -52,7 +50,7 @@ impl State {
             tracked.history.get_or_insert_default().explained = Some((condition.wait, now));
             self.explanations.spend(now);
         }
-        Some((&tracked.pod.namespace, tracked.pod.unbound.as_deref()?, tracked.refusal()))
+        Some((&tracked.pod, tracked.refusal()))
     }
 
     /// For each step that was begun. A failure comes with the API server's answer.
@@ -72,6 +70,17 @@ impl State {
             && let Some(tracked) = self.pods.get_mut(&step.pod)
         {
             tracked.history.get_or_insert_default().is_spot_settled = true;
+        }
+        if let (PodWrite::Resize(resize), Some(tracked)) =
+            (&step.order, self.pods.get_mut(&step.pod))
+        {
+            // A take-back that gets no answer is tried again, since the pod has no other way to a node.
+            if *resize != Resize::TakeBack || !matches!(result, Err((WriteFailure::Unanswered, _)))
+            {
+                tracked.resize = Some(resize.clone().into());
+            }
+            tracked.write_ends = Some(now + REST);
+            return None;
         }
         let Err((failure, answer)) = result else {
             return self.succeed(step, namespace, had_failed, now);

@@ -69,8 +69,9 @@ fn a_deadline_and_the_next_run_shorten_the_window() {
         (r#"{"spec": {"activeDeadlineSeconds": 7200}}"#, None, 420),
         (of_cron_job, Some("@hourly"), 1500),
         (of_cron_job, Some("*/20 * * * *"), 525),
-        (of_cron_job, Some("*/5 * * * *"), 0),
-        (of_cron_job, None, 0),
+        // These two have no window, but no node would come before the room does.
+        (of_cron_job, Some("*/5 * * * *"), 90),
+        (of_cron_job, None, 90),
         (
             &of_cron_job.replacen('{', r#"{"spec": {"completions": 4, "parallelism": 2}, "#, 1),
             Some("@hourly"),

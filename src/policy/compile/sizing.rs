@@ -9,8 +9,8 @@ use crate::policy::format::{Amounts, Bounds, DefaultRequests, RightSize};
 use crate::policy::lenient::{Scalar, Section};
 use crate::policy::{DefaultRequest, Sizing};
 
-/// For `max: auto` with no node known. It fits one of 2 CPUs.
-const FALLBACK_MAX: &str = "1500m";
+/// By resource, for `max: auto` with no node known. It fits one of 2 CPUs and 4Gi.
+const FALLBACK_MAX: [&str; 2] = ["1500m", "3Gi"];
 
 impl Compiler<'_> {
     pub(super) fn right_size(&mut self, section: &At<Section<RightSize>>) -> Vec<Sizing> {
@@ -35,7 +35,8 @@ impl Compiler<'_> {
         section: &At<Section<Bounds>>,
         uses_quota: bool,
     ) -> Option<Sizing> {
-        let Bounds { direction, min: written_min, max: written_max } = section.0.as_ref()?;
+        let Bounds { direction, min: written_min, max: written_max, raise_limit } =
+            section.0.as_ref()?;
         let min = written_min.as_ref().and_then(|min| self.amount(resource, min, &min.span));
         let Some(written_max) = written_max else {
             let cure =
@@ -45,16 +46,18 @@ impl Compiler<'_> {
         };
         let max_span = written_max.span_or(&section.span);
         let is_auto = written_max.eq_ignore_ascii_case("auto");
-        if is_auto && resource != Resource::Cpu {
+        if let Some(written) = raise_limit.as_ref().filter(|_| resource == Resource::Cpu) {
             self.refuse(
-                max_span,
-                "only `cpu` takes `max: auto`",
-                "write the most that one pod may ask for, such as `16Gi`",
+                &written.span,
+                "only `memory` takes `raiseLimit`",
+                "move it there, or remove it",
             );
-            return None;
         }
-        let max =
-            self.amount(resource, if is_auto { FALLBACK_MAX } else { written_max }, max_span)?;
+        let max = self.amount(
+            resource,
+            if is_auto { FALLBACK_MAX[resource as usize] } else { written_max },
+            max_span,
+        )?;
         if let Some(written_min) = written_min.as_ref().filter(|_| !is_auto && min > Some(max)) {
             let cure = "`min` is for each container and `max` for the whole pod; lower `min`";
             self.refuse(&written_min.span, "`min` is above `max`", cure);
@@ -66,6 +69,7 @@ impl Compiler<'_> {
             max,
             is_auto,
             uses_quota,
+            raises_limit: raise_limit.as_ref().is_some_and(|it| **it),
             site: self.source.site(max_span.clone()),
         })
     }

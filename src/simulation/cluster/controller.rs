@@ -38,6 +38,7 @@ impl Controller {
         // The cluster has had a node that is not spot, so the planner knows that it can ask for one.
         state.set_node("earlier".into(), Some(model::node("earlier", model.allocatable(), false)));
         state.set_node("earlier".into(), None);
+        state.set_metrics_api(trace.has_requests(), SystemTime::UNIX_EPOCH);
         scenario.has_jobpack().then(|| Self {
             state,
             learner: Learner::default(),
@@ -57,6 +58,7 @@ impl Controller {
         if !self.uses_run_times {
             seen.hide_run_time();
         }
+        self.state.note_kill(&pod.uid, &seen, now);
         self.state.set_pod(pod.uid.clone(), Some(seen), now);
     }
 
@@ -103,7 +105,8 @@ impl Cluster<'_> {
         }));
         let cpu_of =
             |name: &str| Some(self.nodes.all[name.parse::<usize>().ok()?].size.get(Resource::Cpu));
-        controller.learner.sample(&samples, &[], cpu_of);
+        let full = controller.learner.sample(&samples, &[], cpu_of);
+        controller.state.note_samples(&samples, &full, self.now);
         controller.is_sample_due = false;
         if self.pods.len() > self.waiting.len() {
             self.keep_sampling();
@@ -125,6 +128,7 @@ impl Cluster<'_> {
             .learned_rows
             .learn(&Vec::from_iter(learner.ended().cloned()), timestamp(self.now));
         learner.forget_runs(|_| true);
+        state.note_learned(self.admission.learned_rows.learned_uses(), self.now);
         state.forget_old_pods(self.now);
         *is_learning_due = false;
     }

@@ -25,8 +25,7 @@ impl Cluster<'_> {
             (None, self.now + gap.clamp(SHORTEST_GAP, LONGEST_GAP));
         self.schedule();
         let (mut placeholders, mut next_due) = (0, None);
-        let has_gated_pods = self.waiting.iter().any(|number| self.pods[number].is_gated());
-        if let Some(controller) = self.controller.as_mut().filter(|_| has_gated_pods) {
+        if let Some(controller) = self.controller.as_mut().filter(|_| !self.waiting.is_empty()) {
             let plan = pacing::make_plan(&controller.state, self.now);
             controller.state.note_plan(&plan, self.now);
             // The next plan may depend on what this one changes.
@@ -47,10 +46,16 @@ impl Cluster<'_> {
         if matches!(step.order, PodWrite::Explain(_) | PodWrite::DryRun) {
             return None;
         }
-        let (namespace, unbound, _) = state.begin(step, self.now)?;
-        let placement =
-            matches!(step.order, PodWrite::KeepOffSpot(_)).then(|| unbound.placement_off_spot());
-        let namespace = namespace.to_owned();
+        let (pod, _) = state.begin(step, self.now)?;
+        let unbound =
+            pod.unbound.as_ref().filter(|_| matches!(step.order, PodWrite::KeepOffSpot(_)));
+        let placement = unbound.map(|it| it.placement_off_spot());
+        let resize = if let PodWrite::Resize(resize) = &step.order {
+            pod.resize_patch(resize)
+        } else {
+            None
+        };
+        let namespace = pod.namespace.clone();
         state.finish(step, &namespace, Ok(()), self.now);
         self.update(number, |pod, now| match &step.order {
             PodWrite::Release { node, why } => {
@@ -66,8 +71,13 @@ impl Cluster<'_> {
             PodWrite::KeepOffSpot(why) => {
                 pod.keep_off_spot(&placement.flatten().unwrap_or_default(), why.to_string())
             }
+            PodWrite::Resize(_) => resize.iter().for_each(|patch| pod.resize(&patch.spec)),
             PodWrite::Explain(_) | PodWrite::DryRun => {}
         });
+        if let Some(index) = self.node_of(number) {
+            self.nodes.all[index].resize(number, &self.pods[&number].requests, self.now);
+            self.share_cpu(index);
+        }
         Some(())
     }
 

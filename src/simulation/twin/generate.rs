@@ -93,8 +93,8 @@ fn workloads() -> impl Strategy<Value = Workload> {
         select(&[0, 0, 1, 20][..]),
     );
     let times = (select(&[3, 1, 15, 15, 80][..]), select(&[300, 2, 40, 1200, 3000][..]));
-    let cpu = (select(&[1000, 100, 250, 2000][..]), select(&[100][..]));
-    let memory = (select(&[256, 1024, 4096][..]), select(&[100][..]));
+    let cpu = (select(&[1000, 100, 250, 2000][..]), select(&[100, 30, 95, 150, 400][..]));
+    let memory = (select(&[256, 1024, 4096][..]), select(&[100, 100, 30, 30, 300][..]));
     (who, when, times, cpu, memory).prop_map(|(who, when, times, cpu, memory)| {
         let mut workload = Workload {
             kind: who.0,
@@ -111,6 +111,10 @@ fn workloads() -> impl Strategy<Value = Workload> {
             mebibytes: memory.0,
             memory_percent: memory.1,
         };
+        if workload.start_limit().is_zero() {
+            // jobpack cannot steer a pod that has no gate, so such a pod must ask for its memory.
+            workload.memory_percent = workload.memory_percent.min(100);
+        }
         match workload.kind {
             Service => {
                 (workload.pods, workload.bursts, workload.run_seconds) =
@@ -119,6 +123,7 @@ fn workloads() -> impl Strategy<Value = Workload> {
             Stuck => {
                 (workload.pods, workload.bursts) = (workload.pods.min(16), 1);
                 (workload.start_seconds, workload.run_seconds) = (3600, 1);
+                (workload.cpu_percent, workload.memory_percent) = (30, 30);
             }
             _ => {}
         }
@@ -187,11 +192,16 @@ impl Workload {
         fields
     }
 
-    /// In cores and bytes.
+    /// In cores and bytes. A first run that uses more than twice its request, and more than a quarter of the
+    /// smallest node, can overload a node that the stock scheduler would have spared.
     pub fn used(&self) -> [Quantity; 2] {
         [
-            millicores(self.millicores * self.cpu_percent / 100),
-            mebibytes(self.mebibytes * self.memory_percent / 100),
+            millicores(
+                (self.millicores * self.cpu_percent / 100).min(1000.max(2 * self.millicores)),
+            ),
+            mebibytes(
+                (self.mebibytes * self.memory_percent / 100).min(4096.max(2 * self.mebibytes)),
+            ),
         ]
     }
 
@@ -205,16 +215,18 @@ impl Workload {
                 .map(move |pod| self.first_second + burst * 3600 + pod * self.seconds_between_pods)
         });
         let ([cpu, memory], [requested, requested_memory]) = (self.used(), self.asked().map(Some));
-        seconds.map(move |second| PodRun {
-            namespace: format!("team-{}", self.namespace),
-            workload: name.to_string(),
-            submitted: SystemTime::UNIX_EPOCH + START + Duration::from_secs(second),
-            duration: Duration::from_secs(self.run_seconds),
-            cpu,
-            requested,
-            memory,
-            requested_memory,
-        })
+        seconds.zip([100, 93, 104, 97, 108, 90, 102].into_iter().cycle()).map(
+            move |(second, percent)| PodRun {
+                namespace: format!("team-{}", self.namespace),
+                workload: name.to_string(),
+                submitted: SystemTime::UNIX_EPOCH + START + Duration::from_secs(second),
+                duration: Duration::from_secs((self.run_seconds * percent).div_ceil(108)),
+                cpu,
+                requested,
+                memory,
+                requested_memory,
+            },
+        )
     }
 }
 
@@ -229,6 +241,10 @@ fn mebibytes(amount: u64) -> Quantity {
 impl Case {
     pub fn workload_of(&self, trace: &Trace, index: usize) -> &Workload {
         &self.workloads[trace.workloads[index].name.parse::<usize>().unwrap()]
+    }
+
+    pub fn uses_more_than_it_asks(&self) -> bool {
+        self.workloads.iter().any(|it| it.cpu_percent > 100)
     }
 
     pub fn trace(&self) -> Trace {

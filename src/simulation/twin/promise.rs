@@ -6,13 +6,17 @@ use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use super::generate::{Case, Kind, Workload};
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::simulation::comparison::Study;
+use crate::simulation::model::hours;
 use crate::simulation::outcome::{Outcome, Stay};
 
+/// In percent. Above this, it is chance whether a node is overloaded.
+const NEARLY_FULL: f64 = 90.0;
 const LIMIT: usize = 8;
-/// For the gaps between the simulation's rounds.
-const LATENCY: Duration = Duration::from_secs(5);
+/// For the simulation's rounds, of which a resize and a release take several.
+const LATENCY: Duration = Duration::from_secs(15);
 
 pub struct Twins {
     pub study: Study,
@@ -21,7 +25,7 @@ pub struct Twins {
 }
 
 macro_rules! require {
-    ($holds:expr, $($message:tt)*) => { if !$holds { return Err(format!($($message)*)) } };
+    ($holds:expr, $($message:tt)*) => { let holds: bool = $holds; if !holds { return Err(format!($($message)*)) } };
 }
 
 fn between(from: SystemTime, to: SystemTime) -> Duration {
@@ -40,7 +44,11 @@ impl Stay {
 
 impl Twins {
     pub fn check(&self, case: &Case) -> Result<(), String> {
-        self.runs(case).and(self.waits(case)).and(self.starts(case))
+        self.runs(case)
+            .and(self.waits(case))
+            .and(self.starts(case))
+            .and(self.load(case))
+            .and(self.cost(case))
     }
 
     fn workload<'c>(&self, case: &'c Case, stay: &Stay) -> &'c Workload {
@@ -62,19 +70,22 @@ impl Twins {
             let succeeded = outcome.log.stays.iter().filter(|it| it.history.has_succeeded);
             BTreeSet::from_iter(succeeded.map(|it| it.run))
         });
-        require!(
-            now.is_superset(&before),
-            "runs: {} no longer succeed",
-            before.difference(&now).count()
-        );
+        // Where nodes run out of memory either way, it is chance which jobs use up their retries.
+        let lost = before.difference(&now).count();
+        let is_chance =
+            self.without.kills > 0 && now.len() + before.len().div_ceil(10) >= before.len();
+        require!(lost == 0 || is_chance, "runs: {lost} no longer succeed");
         for workload in &case.workloads {
             let Some(timeout) = workload.start_timeout() else { continue };
             let is_own = |it: &&Stay| std::ptr::eq(self.workload(case, it), workload);
             let [before, now] =
                 [&self.without, &self.with].map(|it| it.log.stays.iter().filter(is_own));
             let now = now.filter(|it| it.wait() > timeout).count();
-            let before =
-                before.filter(|it| it.wait() > timeout || self.was_lucky(case, it)).count();
+            // A task whose pod is killed has failed just the same.
+            let was_killed = |it: &Stay| self.without.kills > 0 && !it.history.has_succeeded;
+            let before = before
+                .filter(|it| it.wait() > timeout || was_killed(it) || self.was_lucky(case, it))
+                .count();
             // In a cluster that is too small for them either way, how the pods happen to fit decides who starts.
             require!(
                 now <= before + before.div_ceil(10),
@@ -101,7 +112,8 @@ impl Twins {
 
     /// While the nodes have room for all pods that wait, none waits beyond its patience or its start limit.
     fn waits(&self, case: &Case) -> Result<(), String> {
-        let stays = &self.with.log.stays;
+        // After a kill, jobpack rightly takes a job to need more room than it does.
+        let stays = if self.with.kills == 0 { &self.with.log.stays[..] } else { &[] };
         let times = stays.iter().flat_map(|it| [it.history.created, it.time[0], it.time[1]]);
         let node_times = self.nodes().flat_map(|(_, life)| life);
         let mut room_since = BTreeMap::new();
@@ -193,10 +205,71 @@ impl Twins {
         count == 0
     }
 
+    /// No node's pods use more CPU or memory than it has, unless that happened without jobpack too, or nearly.
+    /// CPU only slows a job down, so a pod whose requests fit may overload a node if no other has room for it.
+    fn load(&self, case: &Case) -> Result<(), String> {
+        let [before, now] = [&self.without, &self.with].map(|it| it.fullest_node_memory_percent);
+        require!(
+            now <= 100.0 || before > NEARLY_FULL,
+            "load: a node is at {now}% of its memory, and was at {before}%"
+        );
+        let [before, now] = [&self.without, &self.with].map(|it| it.fullest_node_percent);
+        let stays =
+            if now > 100.0 && before <= NEARLY_FULL { &self.with.log.stays[..] } else { &[] };
+        for stay in stays.iter().filter(|it| !self.workload(case, it).start_limit().is_zero()) {
+            let time = stay.time[0];
+            let beside = stays
+                .iter()
+                .filter(|it| it.node == stay.node && (it.time[0]..it.time[1]).contains(&time));
+            // Of the pods that came together, the largest had the least choice.
+            let together = beside.clone().filter(|it| it.time[0] == time);
+            let stay = together.max_by_key(|it| self.workload(case, it).used()).unwrap_or(stay);
+            let used: Quantity = beside.map(|it| self.workload(case, it).used()[0]).sum();
+            let is_overloaded =
+                self.nodes().nth(stay.node).is_some_and(|(size, _)| used > size.get(Resource::Cpu));
+            require!(
+                !(is_overloaded
+                    && self.nodes_with_ample_room(case, stay).any(|node| node != stay.node)),
+                "load: {} overloads a node, up to {now}% of its CPU, which was at {before}%",
+                self.name(stay)
+            );
+        }
+        Ok(())
+    }
+
+    /// As it got its node. A pod of which nothing is known yet is feared to need twice what it does.
+    fn nodes_with_ample_room(&self, case: &Case, stay: &Stay) -> impl Iterator<Item = usize> {
+        let mut twice = self.need(case, stay);
+        twice.add(&twice.clone());
+        self.room_at(case, stay.time[0])
+            .filter_map(move |(node, free)| free.covers(&twice).then_some(node))
+    }
+
+    /// Where the stock scheduler overloads no node, a case takes at most a tenth more node-hours. It is chance
+    /// which pods share a node, so one node may stay on top of that, for as long as the longest pod.
+    fn cost(&self, case: &Case) -> Result<(), String> {
+        let Some([before, now]) = self.comparable_node_hours(case) else { return Ok(()) };
+        let longest = self.with.log.stays.iter().map(|it| between(it.time[0], it.time[1])).max();
+        let one_node = hours(longest.unwrap_or_default() + self.study.model().scale_down_delay);
+        require!(
+            now <= before * 1.1 + one_node,
+            "cost: {now} node-hours, and {before} without jobpack"
+        );
+        Ok(())
+    }
+
+    pub fn comparable_node_hours(&self, case: &Case) -> Option<[f64; 2]> {
+        let did_no_harm = self.without.kills == 0
+            && (self.without.fullest_node_percent <= NEARLY_FULL || !case.uses_more_than_it_asks());
+        (did_no_harm && !case.is_fixed).then_some([self.without.node_hours, self.with.node_hours])
+    }
+
     /// No node has more starts at once than twice the limit, or than the busiest had without jobpack
-    /// and a tenth, since a different mix of pods fills it.
+    /// and the limit, since a different mix of pods fills it.
     fn starts(&self, case: &Case) -> Result<(), String> {
-        let is_counted = |it: &&Stay| self.workload(case, it).kind != Kind::Stuck;
+        // Where nodes run out of memory either way, jobpack puts that first.
+        let is_counted =
+            |it: &&Stay| self.workload(case, it).kind != Kind::Stuck && self.without.kills == 0;
         let before = starts_at_once(self.without.log.stays.iter().filter(is_counted));
         let before = before.map(|(_, count)| count).max().unwrap_or_default();
         let stays = || self.with.log.stays.iter();
@@ -204,8 +277,7 @@ impl Twins {
         let paced = stays()
             .filter(is_counted)
             .filter(|it| !self.workload(case, it).start_limit().is_zero());
-        for (stay, count) in
-            starts_at_once(paced).filter(|(_, it)| *it > (before + before / 10).max(2 * LIMIT))
+        for (stay, count) in starts_at_once(paced).filter(|(_, it)| *it > before.max(LIMIT) + LIMIT)
         {
             // Packing can fill the other nodes. The pod must then either flood this one or wait too long.
             let now = stay.time[0];
@@ -213,9 +285,7 @@ impl Twins {
                 let starts = stays().filter(|it| it.node == node && it.start().contains(&now));
                 starts.count() < count / 2
             };
-            let mut room = self.room_at(case, now);
-            let has_choice =
-                room.any(|(node, free)| free.covers(&self.need(case, stay)) && is_quieter(node));
+            let has_choice = self.nodes_with_ample_room(case, stay).any(is_quieter);
             require!(!has_choice, "starts: a node has {count}, and had at most {before}");
         }
         Ok(())

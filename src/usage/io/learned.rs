@@ -1,5 +1,6 @@
 //! The ConfigMap in which the controller keeps what it has learned. The webhook mounts it as a folder.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -18,24 +19,34 @@ pub const LEARNED_UNTIL: &str = "learned-until";
 /// While the metrics API cannot be read, the reason.
 pub const NO_METRICS: &str = "no-metrics";
 
+/// The namespaces in which the controller cannot resize a pod, one on each line. `*` is all of them.
+pub const NO_RESIZE: &str = "no-resize";
+
 #[derive(Default)]
 pub struct Learned {
     pub table: UsageTable,
     pub node_shapes: Vec<NodeShape>,
+    pub refusing_resizes: BTreeSet<String>,
 }
 
-pub fn files(folder: &Path) -> [PathBuf; 2] {
-    [TABLE, NODE_SHAPES].map(|key| folder.join(key))
+pub fn files(folder: &Path) -> [PathBuf; 3] {
+    [TABLE, NODE_SHAPES, NO_RESIZE].map(|key| folder.join(key))
 }
 
 /// The folder is empty until the controller has first written.
 pub fn load(folder: &Path) -> Result<Learned, Diagnostic> {
-    let [table, shapes] = files(folder).map(|file| Some(file).filter(|it| it.exists()));
+    let [table, shapes, no_resize] = files(folder).map(|file| Some(file).filter(|it| it.exists()));
     let read_shapes = |file: PathBuf| {
         let read = || io::Result::Ok(serde_json::from_slice(&std::fs::read(&file)?)?);
         read().map_err(|error| read::unreadable(&file.display().to_string(), error))
     };
+    let read_text = |file: PathBuf| {
+        std::fs::read_to_string(&file)
+            .map_err(|error| read::unreadable(&file.display().to_string(), error))
+    };
+    let refusing = no_resize.map(read_text).transpose()?.unwrap_or_default();
     Ok(Learned {
+        refusing_resizes: refusing.lines().map(str::to_owned).collect(),
         table: table
             .map(|file| table_file::usage(&file))
             .transpose()?

@@ -58,8 +58,10 @@ pub struct Name {
 }
 
 impl PodMetrics {
-    pub fn cores(&self) -> f64 {
-        self.containers.iter().map(|it| it.usage.get(Resource::Cpu).units()).sum()
+    /// By resource, in cores and bytes.
+    pub fn used(&self) -> [f64; 2] {
+        Resource::ALL
+            .map(|resource| self.containers.iter().map(|it| it.usage.get(resource).units()).sum())
     }
 }
 

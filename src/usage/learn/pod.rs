@@ -4,10 +4,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ContainerStatus;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use crate::k8s::memory_kill::MemoryKill;
+use crate::k8s::names;
 use crate::k8s::quantity::Resource;
 use crate::k8s::summary::PodSummary;
 use crate::usage::ANY;
 use crate::usage::document::can_be_workload;
+use crate::usage::size_class::{SizeClass, own_requests};
 use crate::workload::recognition::{Recognition, belongs_to_a_service};
 
 /// As long as an object's name. An annotation can be a thousand times that.
@@ -20,15 +23,26 @@ pub struct JobPod {
     pub(super) workload: Box<str>,
     pub(super) containers: Vec<Container>,
     pub(super) ended: Option<Timestamp>,
-    pub(super) has_succeeded: bool,
+    pub(super) outcome: Outcome,
+    pub(super) class: SizeClass,
+    pub(super) kill: Option<MemoryKill>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Outcome {
+    Succeeded,
+    Failed,
+    /// It was stopped from outside, as some frameworks do with every pod once its work is done.
+    Stopped,
 }
 
 pub(super) struct Container {
     pub name: Box<str>,
     /// As its row names it.
     pub in_a_row: Box<str>,
-    /// In cores and bytes.
-    pub requests: [f64; 2],
+    pub requested_cores: f64,
+    /// Before jobpack changed that.
+    pub own_cores: f64,
     pub limit_cores: Option<f64>,
     pub has_restarted: bool,
     /// While it runs.
@@ -43,21 +57,24 @@ impl JobPod {
         let (metadata, node) = (&pod.metadata, pod.node()?);
         let recognition = Recognition::of(metadata);
         let workload = recognition
-            .lasting_workloads(metadata)
+            .learned_workloads(metadata)
             .find(|name| can_be_workload(name) && name.len() <= MAX_WORKLOAD_BYTES)
             .filter(|_| !belongs_to_a_service(metadata))?;
         let statuses =
             || pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
         // The metrics API shows no other init container, since it leaves out a pod that is pending.
-        let sidecars = pod.spec.init_containers.iter().filter(|it| it.is_sidecar());
-        let containers = sidecars.chain(&pod.spec.containers).map(|container| {
+        let requests =
+            pod.lasting_containers().map(|it| (&*it.name, it.resources.requests.amounts()));
+        let own = own_requests(requests, pod.annotation(names::ORIGINAL_REQUESTS));
+        let containers = pod.lasting_containers().zip(own).map(|(container, [own_cpu, _])| {
             let (name, resources) = (&*container.name, &container.resources);
-            let status = statuses().find(|it| it.name == name);
+            let status = pod.status_of(name);
             Container {
                 name: name.into(),
                 in_a_row: if recognition.is_named_for_one_run(metadata, name) { ANY } else { name }
                     .into(),
-                requests: Resource::ALL.map(|it| resources.requests.get(it).units()),
+                requested_cores: resources.requests.get(Resource::Cpu).units(),
+                own_cores: own_cpu.units(),
                 limit_cores: Some(resources.limits.get(Resource::Cpu).units())
                     .filter(|it| *it > 0.0),
                 has_restarted: status.is_some_and(|it| it.restart_count > 0),
@@ -76,12 +93,21 @@ impl JobPod {
             workload: workload.into(),
             containers: containers.collect(),
             ended: pod.has_ended().then(|| last_end.unwrap_or_default()),
-            // A job that exits with 0 when it is told to stop has been cut short all the same.
-            has_succeeded: pod.status.phase == "Succeeded"
-                && !metadata.is_deleted()
-                && pod.status.reason.is_empty()
-                && pod.condition("DisruptionTarget").is_none_or(|it| it.status != "True"),
+            outcome: outcome(pod),
+            class: SizeClass::of_summary(pod),
+            kill: MemoryKill::of(pod),
         })
+    }
+}
+
+/// A job that exits with 0 when it is told to stop has been cut short all the same.
+fn outcome(pod: &PodSummary) -> Outcome {
+    let was_stopped = pod.metadata.is_deleted()
+        || pod.condition("DisruptionTarget").is_some_and(|it| it.status == "True");
+    match &*pod.status.phase {
+        "Succeeded" if !was_stopped && pod.status.reason.is_empty() => Outcome::Succeeded,
+        "Failed" if !was_stopped => Outcome::Failed,
+        _ => Outcome::Stopped,
     }
 }
 

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use super::metrics::PodMetrics;
-use super::pod::{Container, JobPod};
+use super::pod::{Container, JobPod, Outcome};
+use crate::k8s::memory_kill::MemoryKill;
 use crate::k8s::quantity::Resource;
 use crate::usage::document::Key;
-use crate::usage::measure::Sampled;
+use crate::usage::measure::WELL_SEEN_SECONDS;
 
 /// A container that uses this share of its limit, or of its request on a full node, may want more.
 const NEAR: f64 = 0.9;
@@ -34,14 +35,22 @@ struct Totals {
 /// One container's part of a run that has ended.
 #[derive(Clone)]
 pub struct ContainerRun {
+    pub(super) outcome: Outcome,
     pub sampled: Option<Sampled>,
-    /// It took all the CPU that a full node would give it.
-    pub is_starved: bool,
-    /// It was sampled and ran through, and neither its node nor its limit held it back.
-    pub ran_freely: bool,
-    pub requests: [f64; 2],
+    pub own_cores: f64,
     /// If the pod succeeded.
     pub seconds: Option<f64>,
+    pub kill: Option<MemoryKill>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    pub cores: f64,
+    pub peak_bytes: f64,
+    /// It took all the CPU that a full node would give it, so it may want more.
+    pub is_starved: bool,
+    /// It succeeded, and samples cover enough of it to show its peak.
+    pub is_whole: bool,
 }
 
 impl Run {
@@ -90,41 +99,56 @@ impl Run {
     }
 
     /// Leaves out the containers of which nothing was learned.
-    pub fn finish(self) -> Vec<(Key, ContainerRun)> {
-        let JobPod { namespace, workload, containers, has_succeeded, .. } = self.pod;
-        let each = containers.into_iter().zip(self.totals).filter_map(|(container, totals)| {
-            let run = totals.judge(&container, has_succeeded);
-            let [namespace, workload, container] =
-                [&namespace, &workload, &container.in_a_row].map(ToString::to_string);
-            (run.sampled.is_some() || run.seconds.is_some())
-                .then_some((Key { namespace, workload, container }, run))
+    pub fn finish(&self) -> impl Iterator<Item = (Key, ContainerRun)> {
+        let each = self.pod.containers.iter().zip(&self.totals).map(|(container, totals)| {
+            let run = ContainerRun {
+                outcome: self.pod.outcome,
+                sampled: totals.judge(container, self.pod.outcome),
+                own_cores: container.own_cores,
+                seconds: container.seconds.filter(|_| self.pod.outcome == Outcome::Succeeded),
+                kill: None,
+            };
+            (self.key_of(container), run)
         });
-        each.collect()
+        each.filter(|(_, run)| {
+            run.sampled.is_some() && run.outcome != Outcome::Failed || run.seconds.is_some()
+        })
+    }
+
+    /// A kill counts at once, since the pod may run on.
+    pub fn killed(&self) -> Option<(Key, ContainerRun)> {
+        let kill = self.pod.kill.clone()?;
+        let mut containers = self.pod.containers.iter().zip(&self.totals);
+        let (container, totals) = containers.find(|(it, _)| it.name == kill.container)?;
+        let (outcome, own_cores) = (Outcome::Failed, container.own_cores);
+        let sampled = totals.judge(container, outcome);
+        Some((
+            self.key_of(container),
+            ContainerRun { outcome, sampled, own_cores, seconds: None, kill: Some(kill) },
+        ))
+    }
+
+    fn key_of(&self, container: &Container) -> Key {
+        let [namespace, workload, container] =
+            [&self.pod.namespace, &self.pod.workload, &container.in_a_row].map(ToString::to_string);
+        Key { namespace, workload, container }
     }
 }
 
 impl Totals {
-    fn judge(&self, container: &Container, has_succeeded: bool) -> ContainerRun {
+    fn judge(&self, container: &Container, outcome: Outcome) -> Option<Sampled> {
+        let cores = (self.seconds > 0.0).then(|| self.cpu_seconds / self.seconds)?;
         let [was_crowded, was_throttled] = [self.seconds_on_a_full_node, self.seconds_at_its_limit]
             .map(|seconds| seconds > HELD_BACK * self.seconds);
         let unseen = container.seconds.map_or(0.0, |all| all - self.seconds);
-        let is_mostly_seen = unseen <= self.seconds.min(MOST_UNSEEN_SECONDS);
-        let ran_freely =
-            has_succeeded && !container.has_restarted && !was_crowded && !was_throttled;
-        let [requested_cores, _] = container.requests;
-        let sampled = (self.seconds > 0.0).then(|| Sampled {
-            cores: self.cpu_seconds / self.seconds,
-            seconds: self.seconds,
+        Some(Sampled {
+            cores,
             peak_bytes: self.peak_bytes,
-            is_typical: ran_freely && is_mostly_seen,
-        });
-        let took_its_share = sampled.is_some_and(|it| it.cores >= NEAR * requested_cores);
-        ContainerRun {
-            sampled,
-            ran_freely: ran_freely && sampled.is_some(),
-            requests: container.requests,
-            is_starved: was_crowded && !was_throttled && took_its_share && requested_cores > 0.0,
-            seconds: container.seconds.filter(|_| has_succeeded),
-        }
+            is_starved: was_crowded && !was_throttled && cores >= NEAR * container.requested_cores,
+            is_whole: outcome == Outcome::Succeeded
+                && !container.has_restarted
+                && self.seconds >= WELL_SEEN_SECONDS
+                && unseen <= self.seconds.min(MOST_UNSEEN_SECONDS),
+        })
     }
 }

@@ -4,6 +4,7 @@ use super::*;
 use crate::input::source::Source;
 use crate::k8s::object::from_json;
 use crate::usage::document::Document;
+use crate::usage::evidence::Evidence;
 use crate::usage::io::{learned, table_file};
 
 const START: i64 = 1_800_000_000;
@@ -26,6 +27,9 @@ struct Trial {
     /// With none, the pod is deleted while it runs.
     phase: Option<&'static str>,
     reason: &'static str,
+    mebibytes: u64,
+    /// The memory limit at which the kernel kills it.
+    killed_at: Option<&'static str>,
 }
 
 const USUAL: Trial = Trial {
@@ -38,6 +42,8 @@ const USUAL: Trial = Trial {
     limit: "0",
     phase: Some("Succeeded"),
     reason: "",
+    mebibytes: 100,
+    killed_at: None,
 };
 
 impl Trial {
@@ -45,8 +51,8 @@ impl Trial {
         let owner =
             json!({"apiVersion": "batch/v1", "kind": "Job", "name": "rollup-29453760", "uid": "1"});
         let requests = json!({"cpu": self.request, "memory": self.memory_request});
-        let resources = json!({"requests": requests, "limits": {"cpu": self.limit}});
-        let end = json!({"exitCode": 0, "startedAt": time(0), "finishedAt": time(self.seconds)});
+        let resources = json!({"requests": requests, "limits": {"cpu": self.limit, "memory": self.killed_at.unwrap_or("0")}});
+        let end = json!({"exitCode": 0, "reason": self.killed_at.map(|_| "OOMKilled"), "startedAt": time(0), "finishedAt": time(self.seconds)});
         let running = json!({"running": {"startedAt": time(0)}});
         let state = if phase == "Running" { running } else { json!({"terminated": end}) };
         let status = json!({"name": "app", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
@@ -73,8 +79,7 @@ impl Trial {
     fn run(self, table: &mut Document) {
         let (mut learner, uid) = (Learner::default(), Uid::from("1"));
         learner.set_pod(&uid, self.pod("Running"), time(0));
-        let usage =
-            json!({"cpu": format!("{}n", self.millicores * 1_000_000), "memory": "102400Ki"});
+        let usage = json!({"cpu": format!("{}n", self.millicores * 1_000_000), "memory": format!("{}Mi", self.mebibytes)});
         for second in (15..=self.sampled_seconds).step_by(15) {
             // Each is served twice.
             (0..2).for_each(|_| self.sample(&mut learner, second, &usage));
@@ -90,68 +95,108 @@ impl Trial {
     }
 }
 
-/// The row's CPU, memory, runs and duration.
-fn after(trials: &[Trial]) -> String {
+fn table_after(trials: &[Trial]) -> Document {
     let mut table = Document::default();
     trials.iter().for_each(|trial| trial.run(&mut table));
-    let text = String::from_utf8(table.to_csv().unwrap()).unwrap();
+    table
+}
+
+/// The first row's CPU, memory, runs and duration.
+fn after(trials: &[Trial]) -> String {
+    let text = String::from_utf8(table_after(trials).to_csv().unwrap()).unwrap();
     let row = text.lines().nth(1).and_then(|row| row.strip_prefix("team,rollup,app,"));
-    let cells = row.unwrap_or_default().split(',').filter(|cell| !cell.ends_with('Z'));
-    cells.collect::<Vec<_>>().join(" ")
+    let cells = row.unwrap_or_default().split(',');
+    Vec::from_iter(cells.filter(|cell| !cell.ends_with('Z') && !cell.contains('=')))
+        .join(" ")
+        .trim_end()
+        .into()
 }
 
+fn evidence_after(trials: &[Trial]) -> Evidence {
+    table_after(trials).learned_uses().next().unwrap().evidence
+}
+
+fn least_after(trials: &[Trial], resource: Resource) -> Option<String> {
+    evidence_after(trials).least_request(resource).map(|it| resource.format(it))
+}
+
+const FAILED: Trial = Trial { phase: Some("Failed"), ..USUAL };
+
 #[test]
-fn one_run_makes_a_row_which_rises_at_once_and_falls_slowly() {
-    let (busy, idle) = (Trial { millicores: 1000, ..USUAL }, Trial { millicores: 200, ..USUAL });
+fn one_run_makes_a_row_which_rises_at_once() {
     assert_eq!(after(&[USUAL]), "460m 115Mi 1 2m");
-    assert_eq!(after(&[USUAL, busy]), "1150m 115Mi 2 2m");
-    assert_eq!(after(&[USUAL, idle]), "437m 115Mi 2 2m");
-    assert!(after(&[&[USUAL][..], &[idle; 60]].concat()).starts_with("23"));
+    assert_eq!(after(&[USUAL, Trial { millicores: 1000, ..USUAL }]), "1150m 115Mi 2 2m");
 }
 
 #[test]
-fn a_run_that_may_need_more_than_it_showed_never_lowers_a_row() {
-    let low = Trial { millicores: 100, request: "460m", ..USUAL };
-    for (name, trial) in [
-        ("on a full node", Trial { node_cores: 4, ..low }),
-        ("on a full node, and not sized", Trial { node_cores: 4, request: "100m", ..low }),
-        ("throttled", Trial { limit: "100m", ..low }),
-        ("failed", Trial { phase: Some("Failed"), ..low }),
-        ("deleted", Trial { phase: None, ..low }),
-        ("short", Trial { seconds: 40, sampled_seconds: 30, ..low }),
-        ("seen in part", Trial { seconds: 600, ..low }),
-        ("seen but for ten minutes", Trial { seconds: 7200, sampled_seconds: 6600, ..low }),
-        ("cut short by a shutdown", Trial { reason: "Terminated", ..low }),
-    ] {
-        assert!(after(&[USUAL, trial, trial]).starts_with("460m 115Mi"), "{name}");
-        let higher = Trial { millicores: 1000, request: "2", ..trial };
-        assert!(after(&[USUAL, higher]).starts_with("1150m"), "{name}");
+fn an_outlier_fades_within_a_few_runs_also_of_short_jobs_and_of_deleted_pods() {
+    let good = Trial { millicores: 200, ..USUAL };
+    let short = Trial { seconds: 30, sampled_seconds: 15, ..good };
+    for usual in [good, short, Trial { phase: None, ..good }] {
+        let spun = Trial { millicores: 12_000, ..usual };
+        let cores = |trials: &[Trial]| table_after(trials).learned_uses().next().unwrap().used[0];
+        assert!(cores(&[usual, spun]) > 11.9);
+        assert!(cores(&[usual, spun, usual, usual, usual, usual]) < 0.27);
+        assert!(cores(&[usual, Trial { phase: Some("Failed"), ..spun }]) < 0.21);
     }
 }
 
 #[test]
-fn a_starved_run_gets_the_next_one_room_and_that_one_sets_the_row() {
+fn only_whole_runs_let_a_request_be_lowered() {
+    let least = |trial| Resource::ALL.map(|it| least_after(&[trial; 3], it));
+    assert_eq!(least(USUAL), [Some("420m".into()), Some("115Mi".into())]);
+    assert_eq!(least_after(&[USUAL; 2], Resource::Memory), None);
+    for (name, trial) in [
+        ("deleted", Trial { phase: None, ..USUAL }),
+        ("short", Trial { seconds: 40, sampled_seconds: 30, ..USUAL }),
+        ("seen in part", Trial { seconds: 600, ..USUAL }),
+        ("seen but for ten minutes", Trial { seconds: 7200, sampled_seconds: 6600, ..USUAL }),
+    ] {
+        assert_eq!(least(trial), [None, None], "{name}");
+    }
+    assert_eq!(least(Trial { node_cores: 4, ..USUAL })[0], None, "starved");
+}
+
+#[test]
+fn the_margin_of_lowered_memory_grows_with_how_much_the_runs_differ() {
+    let least = |peaks: [u64; 3]| {
+        least_after(&peaks.map(|mebibytes| Trial { mebibytes, ..USUAL }), Resource::Memory)
+    };
+    assert_eq!(least([400, 400, 400]).unwrap(), "460Mi");
+    assert_eq!(least([400, 200, 400]).unwrap(), "558Mi");
+}
+
+#[test]
+fn a_starved_run_gives_a_lower_bound_a_modest_step_above_what_it_got() {
     let starved =
         Trial { millicores: 200, node_cores: 4, seconds: 240, sampled_seconds: 240, ..USUAL };
-    assert_eq!(after(&[starved]), "690m 115Mi 0 4m");
-    assert_eq!(after(&[starved, starved]), "690m 115Mi 0 4m");
-    assert_eq!(after(&[starved, Trial { request: "690m", ..USUAL }]), "460m 115Mi 1 2m");
+    assert_eq!(after(&[starved]), "288m 115Mi 1 4m");
+    assert_eq!(after(&[starved, starved]), "288m 115Mi 2 4m");
+    assert_eq!(evidence_after(&[starved]).free_runs, 0);
+    assert!(after(&[starved, USUAL]).starts_with("460m"));
 }
 
 #[test]
-fn a_guess_ends_even_for_a_job_that_is_never_well_seen() {
-    let starved = Trial { millicores: 200, node_cores: 4, ..USUAL };
-    let glimpsed = Trial { request: "690m", seconds: 40, sampled_seconds: 15, ..USUAL };
-    assert!(after(&[starved, glimpsed]).starts_with("460m 115Mi 1"));
-    assert!(after(&[starved, Trial { millicores: 10, ..glimpsed }]).starts_with("230m"));
-    assert!(after(&[starved, Trial { phase: Some("Failed"), ..glimpsed }]).starts_with("690m"));
+fn a_busy_neighbour_does_not_raise_the_row_of_a_job_that_uses_what_it_asks_for() {
+    let alone = Trial { millicores: 950, request: "1", ..USUAL };
+    assert_eq!(after(&[Trial { node_cores: 4, ..alone }]), after(&[alone]));
 }
 
 #[test]
-fn a_first_run_that_may_need_more_gives_no_value_that_could_lower_a_request() {
-    let generous = Trial { request: "2", ..USUAL };
-    assert_eq!(after(&[generous]), "460m 115Mi 1 2m");
-    assert_eq!(after(&[Trial { phase: Some("Failed"), ..generous }]), " 115Mi 1");
+fn unlike_jobs_of_one_name_each_learn_a_row() {
+    let large = Trial { millicores: 3000, request: "3", ..USUAL };
+    let table = table_after(&[USUAL, large, USUAL]);
+    let rows = table.learned_uses().map(|it| (it.workload, (it.used[0] * 10.0).round()));
+    assert_eq!(Vec::from_iter(rows), [("rollup", 4.0), ("rollup", 30.0)]);
+}
+
+#[test]
+fn a_kill_teaches_at_once_and_ends_lowering_while_other_failures_teach_nothing() {
+    let killed = Trial { killed_at: Some("200Mi"), ..FAILED };
+    assert!(after(&[USUAL, killed]).starts_with("460m 345Mi"));
+    assert_eq!(evidence_after(&[killed]).killed_at, "200Mi".parse().ok());
+    assert_eq!(least_after(&[USUAL, USUAL, USUAL, killed], Resource::Memory), None);
+    assert_eq!(after(&[USUAL, Trial { mebibytes: 900, ..FAILED }]), after(&[USUAL]));
 }
 
 #[test]
@@ -231,8 +276,8 @@ fn a_table_shrinks_at_the_cost_of_the_largest_namespace_and_of_its_one_off_names
 
 #[test]
 fn a_first_run_that_shows_nothing_gives_no_row() {
-    let failed = Trial { request: "2", memory_request: "1Gi", phase: Some("Failed"), ..USUAL };
-    assert_eq!([after(&[failed]), after(&[Trial { phase: None, ..failed }])], ["", ""]);
+    let deleted_at_once = Trial { phase: None, sampled_seconds: 0, ..USUAL };
+    assert_eq!([after(&[FAILED]), after(&[deleted_at_once])], ["", ""]);
 }
 
 #[test]
@@ -299,7 +344,8 @@ fn whatever_the_table_held_and_whatever_ran_the_controller_can_read_what_it_writ
                 memory_request: rng.choice(["0", "1Gi"]).unwrap(),
                 limit: rng.choice(["0", "100m"]).unwrap(),
                 phase: rng.choice([None, Some("Failed"), Some("Succeeded")]).unwrap(),
-                reason: "",
+                killed_at: rng.choice([None, None, Some("0"), Some("1Gi")]).unwrap(),
+                ..USUAL
             };
             trial.run(&mut table);
             stored = table.to_csv().unwrap();

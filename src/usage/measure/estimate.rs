@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::pod::{Container, Run};
-use super::source::{LEAST_WEIGHT, SHORTEST_SECONDS, Use};
+use super::source::{LEAST_WEIGHT, Use};
 use crate::k8s::quantity::{Quantity, Resource};
 
 /// A run counts as throttled if it hit its limit in more than this share of scheduler periods.
@@ -14,7 +14,7 @@ const THROTTLED_ONE_IN: usize = 10;
 const LEAST_TOTAL_WEIGHT: f64 = 3.0 * LEAST_WEIGHT;
 /// A run's end is never seen: up to a scrape and a refresh, which is 50 s. So of a run that was
 /// watched for less than this, most may be missing.
-const WELL_SEEN_SECONDS: f64 = 60.0;
+pub const WELL_SEEN_SECONDS: f64 = 60.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -27,17 +27,6 @@ pub struct Rules {
 
 impl Rules {
     pub const DEFAULT: Self = Self { percentile: 90.0, headroom: 0.15, min_runs: 3 };
-}
-
-/// What the metrics API showed of a run.
-#[derive(Clone, Copy, Debug)]
-pub struct Sampled {
-    pub cores: f64,
-    /// The time that the samples cover.
-    pub seconds: f64,
-    pub peak_bytes: f64,
-    /// If not, it may need more than it showed.
-    pub is_typical: bool,
 }
 
 #[derive(Debug, Default)]
@@ -78,18 +67,6 @@ impl RunStatistics {
                 *latest = request.map(|request| (run.last_seen, request));
             }
         }
-    }
-
-    pub fn add_sampled(&mut self, Sampled { cores, seconds, peak_bytes, is_typical }: Sampled) {
-        self.runs += 1;
-        if is_typical && seconds >= SHORTEST_SECONDS {
-            self.cores.push(cores);
-            self.weight += seconds;
-            self.well_seen_runs += usize::from(seconds >= WELL_SEEN_SECONDS);
-        } else {
-            self.least_cores.push(cores);
-        }
-        self.peak_bytes = Some(self.peak_bytes.unwrap_or_default().max(peak_bytes));
     }
 
     pub fn add_duration(&mut self, seconds: f64) {
@@ -137,7 +114,7 @@ impl RunStatistics {
 }
 
 /// A run that happened, and with few runs the busiest.
-fn nearest_rank(mut cores: Vec<f64>, percentile: f64) -> Option<f64> {
+pub fn nearest_rank(mut cores: Vec<f64>, percentile: f64) -> Option<f64> {
     cores.sort_by(f64::total_cmp);
     let rank = (percentile * cores.len() as f64 / 100.0).ceil() as usize;
     cores.get(rank.saturating_sub(1)).copied()

@@ -104,11 +104,12 @@ impl ServerState {
     }
 
     /// It is no part of the hashes, since it can change every minute and is no one's edit.
-    pub(super) fn set_learned(&self, Learned { table, node_shapes }: Learned) {
-        let node_shapes = Arc::from(node_shapes);
+    pub(super) fn set_learned(&self, Learned { table, node_shapes, refusing_resizes }: Learned) {
+        let (node_shapes, refusing) = (Arc::from(node_shapes), Arc::new(refusing_resizes));
         self.edit(|serving| {
             (serving.learned, serving.snapshot.node_shapes) =
                 (table.clone(), Arc::clone(&node_shapes));
+            serving.snapshot.refusing_resizes = Arc::clone(&refusing);
             serving.stack_tables();
         });
         self.metrics.state.learned_rows.set(as_gauge(table.row_count()));
@@ -170,8 +171,8 @@ impl Probed for ServerState {
 }
 
 impl Webhook for ServerState {
-    fn may_gate(&self) -> bool {
-        self.serving().snapshot.policies.may_gate()
+    fn needs_a_controller(&self) -> bool {
+        self.serving().snapshot.policies.may_gate() || !self.serving().learned.is_empty()
     }
 
     fn set_gating(&self, has_controller: bool, refusing_namespaces: BTreeSet<String>) {

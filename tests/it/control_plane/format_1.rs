@@ -43,6 +43,8 @@ fn policies_and_a_table_give_the_same_pod() {
     let args = ["preview", "-o", "json", "--policies", &policies, "--usage", &usage, &input];
     let mut expected = stored("patched-pod");
     expected["metadata"]["annotations"]["jobpack.dev/spot"] = r#"{"provider":"gke"}"#.into();
+    expected["metadata"]["annotations"]["jobpack.dev/resizable"] =
+        "app:cpu=100m app:memory=1Mi".into();
     assert_eq!(jobpack(&args, "").json(), expected);
 }
 

@@ -28,7 +28,10 @@ fn policies_and_a_table_with_run_times_give_the_same_pod() {
     let [policies, usage, input] =
         ["policies.yaml", "usage.csv", "cronjob.yaml"].map(|file| format!("{FOLDER}/{file}"));
     let args = ["preview", "-o", "json", "--policies", &policies, "--usage", &usage, &input];
-    assert_eq!(jobpack(&args, "").json(), stored("patched-pod"));
+    let mut expected = stored("patched-pod");
+    let added = json!({"jobpack.dev/resizable": "app:cpu=100m", "jobpack.dev/expected-use": r#"{"memory":"1Gi"}"#});
+    json_patch::merge(&mut expected["metadata"]["annotations"], &added);
+    assert_eq!(jobpack(&args, "").json(), expected);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::cluster::Cluster;
 use crate::support::installation::{Installation, NAMESPACE, REGISTRATION};
 use crate::support::metrics_api::MetricsApi;
-use crate::support::pacing::{create_burst, teams};
+use crate::support::pacing::{count_by_node, create_burst, teams};
 use crate::support::plain::{LEARNED, install, job, row_of, show_usage, succeed};
 use crate::support::turn::Turn;
 use crate::support::{wait_for, yaml};
@@ -18,7 +18,7 @@ fn cpu_of(pod: &Value) -> &Value {
 }
 
 #[test]
-fn from_the_second_of_three_bursts_no_node_is_overloaded() {
+fn none_of_three_bursts_overloads_a_node() {
     let cluster = Cluster::start_with(Turn::heavy(), &[]);
     let teams = &teams()[..3];
     cluster.add_namespaces(teams);
@@ -31,6 +31,7 @@ fn from_the_second_of_three_bursts_no_node_is_overloaded() {
     webhook.wait_for_metric("jobpack_controller_live", 1.0);
     wait_for("the API server to trust the webhook", || installation.dry_run("default").ok());
 
+    let mut nodes_used = Vec::new();
     for hour in 1..=3 {
         let cluster = &installation.cluster;
         create_burst(cluster, teams, BURST, &job("report", 300));
@@ -39,7 +40,8 @@ fn from_the_second_of_three_bursts_no_node_is_overloaded() {
         let (starts, load) =
             (cluster.kubelet.take_peaks().into_values().max(), metrics.take_peak());
         println!("hour {hour}: asked {}, {starts:?} starts, load {load:.2}", cpu_of(&pods[0]));
-        assert!(starts <= Some(8) && (load > 1.0) == (hour == 1));
+        assert!(starts <= Some(8) && load <= 1.0);
+        nodes_used.push(count_by_node(&pods).len() as f64);
         if hour == 3 {
             break;
         }
@@ -54,6 +56,8 @@ fn from_the_second_of_three_bursts_no_node_is_overloaded() {
         webhook.wait_for_metric(reloads, before + 1.0);
         webhook.wait_for_metric("jobpack_learned_rows", 3.0);
     }
+    println!("nodes used: {nodes_used:?}");
+    assert!(nodes_used[1] <= 1.25 * nodes_used[2]);
     assert_eq!(row_of(&installation, "report").unwrap()["duration"], "20s");
 
     // The ceiling is a node's size, and a team's own row wins over the learned one.

@@ -5,6 +5,7 @@
 //! the Service, by its name, in HTTP/1.1.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -30,7 +31,7 @@ pub const SECRET: &str = "/api/v1/namespaces/jobpack-system/secrets/jobpack-ca";
 pub struct Installation {
     pub balancer: Balancer,
     /// By mount path.
-    volumes: BTreeMap<String, Volume>,
+    volumes: Mutex<BTreeMap<String, Volume>>,
     args: Vec<String>,
     pub cluster: Cluster,
 }
@@ -61,7 +62,7 @@ impl Installation {
         cluster.add_namespaces(&[pod_stream::NAMESPACE]);
         let mut this = Self {
             balancer: Balancer::start(),
-            volumes: BTreeMap::new(),
+            volumes: Mutex::default(),
             args: Vec::new(),
             cluster,
         };
@@ -93,6 +94,13 @@ impl Installation {
 
     /// Does what the kubelet would after a change to the Deployment, a ConfigMap or a Secret.
     pub fn sync(&mut self) {
+        let args = command_of(&self.cluster, &self.sync_volumes()).into_iter();
+        self.args = args.filter(|arg| arg != "serve").map(|arg| self.relocate(arg)).collect();
+    }
+
+    /// Gives the Deployment.
+    pub fn sync_volumes(&self) -> Value {
+        let mut volumes = self.volumes.lock().unwrap();
         let api = &self.cluster.api;
         let deployment =
             api.get(&format!("/apis/apps/v1/namespaces/{NAMESPACE}/deployments/jobpack")).unwrap();
@@ -103,15 +111,18 @@ impl Installation {
             let files = files_of(&self.cluster, source);
             let files: Vec<_> = files.iter().map(|(name, text)| (&**name, text)).collect();
             let path = mount["mountPath"].as_str().unwrap();
-            self.volumes.entry(path.to_owned()).or_insert_with(|| Volume::new(&[])).set(&files);
+            volumes.entry(path.to_owned()).or_insert_with(|| Volume::new(&[])).set(&files);
         }
-        let args = command_of(&self.cluster, &deployment).into_iter();
-        self.args = args.filter(|arg| arg != "serve").map(|arg| self.relocate(arg)).collect();
+        deployment
     }
 
     /// From a path in the container to the volume's folder here.
     pub fn relocate(&self, arg: String) -> String {
-        self.volumes.iter().fold(arg, |arg, (path, volume)| arg.replace(path, &volume.path("")))
+        self.volumes
+            .lock()
+            .unwrap()
+            .iter()
+            .fold(arg, |arg, (path, volume)| arg.replace(path, &volume.path("")))
     }
 
     /// Can be called on another thread.

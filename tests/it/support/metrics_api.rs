@@ -17,6 +17,8 @@ use super::{one_thread_runtime, wait_for};
 
 /// In millicores. A pod without it has no metrics.
 pub const DEMAND: &str = "test/millicores";
+/// In mebibytes. Without it, a pod uses 100.
+pub const MEMORY: &str = "test/mebibytes";
 /// As `Cluster::add_nodes` makes them.
 pub const NODE_MILLICORES: u64 = 16_000;
 
@@ -29,7 +31,7 @@ pub struct MetricsApi {
 
 #[derive(Default)]
 struct Load {
-    /// By uid: its namespace and name, its node and its demand.
+    /// By uid: its metadata, its node and its demand.
     pods: HashMap<String, (Value, String, u64)>,
     by_node: HashMap<String, u64>,
     peak: u64,
@@ -84,10 +86,14 @@ impl MetricsApi {
 
     /// Returns once `count` pods run, and a whole round of sampling has seen them.
     pub fn wait_until_sampled(&self, count: usize) {
-        let before = wait_for("the pods to run", || {
-            let load = self.load.lock().unwrap();
-            (load.pods.len() == count).then_some(load.lists)
+        wait_for("the pods to run", || {
+            (self.load.lock().unwrap().pods.len() == count).then_some(())
         });
+        self.wait_for_a_round();
+    }
+
+    pub fn wait_for_a_round(&self) {
+        let before = self.load.lock().unwrap().lists;
         wait_for("samples", || (self.load.lock().unwrap().lists >= before + 3).then_some(()));
     }
 
@@ -118,7 +124,8 @@ impl Load {
         let total = self.by_node.entry(node.into()).or_default();
         *total -= self.pods.remove(uid).map_or(0, |(.., demand)| demand);
         if event["type"] != "DELETED" {
-            let name = json!({"namespace": metadata["namespace"], "name": metadata["name"]});
+            let name = json!({"namespace": metadata["namespace"], "name": metadata["name"],
+                "annotations": {MEMORY: metadata["annotations"][MEMORY].as_str().unwrap_or("100")}});
             let demand = demand.parse().unwrap();
             self.pods.insert(uid.into(), (name, node.into(), demand));
             *total += demand;
@@ -131,7 +138,8 @@ impl Load {
         let now = jiff::Timestamp::now().to_string();
         let items = self.pods.values().map(|(name, node, demand)| {
             let used = demand * NODE_MILLICORES / self.by_node[node].max(NODE_MILLICORES);
-            let usage = json!({"cpu": format!("{used}000000n"), "memory": "102400Ki"});
+            let memory = format!("{}Mi", name["annotations"][MEMORY].as_str().unwrap());
+            let usage = json!({"cpu": format!("{used}000000n"), "memory": memory});
             json!({"metadata": name, "timestamp": now, "window": "15s",
                 "containers": [{"name": "app", "usage": usage}]})
         });

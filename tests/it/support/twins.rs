@@ -10,14 +10,15 @@ use super::api::Api;
 use super::cluster::Cluster;
 use super::daemon::Daemon;
 use super::installation::Installation;
+use super::metrics_api::{DEMAND, MetricsApi};
 use super::pacing::create_all;
 use super::webhook::Webhook;
 use super::{list, plain, wait_for, yaml};
 
-#[allow(dead_code)]
 pub struct Twins {
     pub controller: Daemon,
-    pub webhook: Webhook,
+    _webhook: Webhook,
+    metrics: Option<MetricsApi>,
     pub installation: Installation,
 }
 
@@ -32,16 +33,25 @@ pub struct Side<'a> {
 }
 
 impl Twins {
-    /// The flags are the controller's.
-    pub fn start(cluster: Cluster, values: &Value, flags: &[&str]) -> Self {
+    /// With no metrics API.
+    pub fn start(cluster: Cluster, values: &Value) -> Self {
+        Self::with(cluster, values, None)
+    }
+
+    pub fn measured(cluster: Cluster, values: &Value) -> Self {
+        let metrics = MetricsApi::start(&cluster);
+        Self::with(cluster, values, Some(metrics))
+    }
+
+    fn with(cluster: Cluster, values: &Value, metrics: Option<MetricsApi>) -> Self {
         let installation = plain::install_with(cluster, values);
         installation.fail_closed();
-        let controller = installation.start_controller(flags);
+        let controller = installation.start_controller(&["--learn-interval=500ms"]);
         controller.wait_for_metric("jobpack_controller_leader", 1.0);
         let webhook = installation.add_replica();
         webhook.wait_for_metric("jobpack_controller_live", 1.0);
         wait_for("the API server to trust the webhook", || installation.dry_run("default").ok());
-        Self { controller, webhook, installation }
+        Self { controller, _webhook: webhook, metrics, installation }
     }
 
     /// All at once, since most of a case is waiting.
@@ -93,6 +103,44 @@ impl Side<'_> {
         pod
     }
 
+    /// The same, for a pod that uses this much CPU.
+    pub fn job_using(&self, name: &str, cpu: &str, millicores: u64, fields: &str) -> Value {
+        let mut pod = self.job(name, cpu, 0, fields);
+        pod["metadata"]["annotations"][DEMAND] = millicores.to_string().into();
+        pod
+    }
+
+    /// Lets these pods run until they succeed, and gives them once the webhook has their row.
+    pub fn run(&self, count: usize, pod: &Value) -> Vec<Value> {
+        let name = pod["metadata"]["labels"]["case"].as_str().unwrap();
+        self.create(count, pod);
+        let pods = wait_for("the pods to run", || {
+            Some(self.list(&self.name, name, "&fieldSelector=status.phase=Running"))
+                .filter(|it| it.len() == count)
+        });
+        self.twins.metrics.iter().for_each(MetricsApi::wait_for_a_round);
+        pods.iter().for_each(|pod| plain::succeed(self.api, pod));
+        let mut probe = plain::job(name, 0);
+        probe["spec"]["containers"] = pod["spec"]["containers"].clone();
+        wait_for("the webhook to have the row", || {
+            self.twins.installation.sync_volumes();
+            let notes =
+                &self.api.dry_run_pod(&self.name, &probe).unwrap()["metadata"]["annotations"];
+            (!self.has_jobpack || notes["jobpack.dev/expected-duration"].is_string()).then_some(())
+        });
+        self.api
+            .delete(&format!("/api/v1/namespaces/{}/pods?labelSelector=case={name}", self.name))
+            .unwrap();
+        pods
+    }
+
+    /// The messages of the Events with this reason.
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        let path = format!("/api/v1/namespaces/{}/events?fieldSelector=reason={reason}", self.name);
+        let events = self.api.get(&path).unwrap();
+        list(&events["items"]).iter().map(|it| it["message"].as_str().unwrap().into()).collect()
+    }
+
     pub fn create(&self, count: usize, pod: &Value) {
         create_all(self.api, std::slice::from_ref(&self.name), &vec![pod; count]);
     }
@@ -131,6 +179,10 @@ impl Side<'_> {
         let own = peaks.filter(|(node, _)| node.starts_with(&format!("{}-", self.name)));
         own.map(|(_, peak)| peak).max().unwrap()
     }
+}
+
+pub fn cpu_of(pod: &Value) -> &str {
+    pod["spec"]["containers"][0]["resources"]["requests"]["cpu"].as_str().unwrap()
 }
 
 /// From a pod's creation until it had its node, in the API server's whole seconds.

@@ -8,11 +8,12 @@ use super::process::Scratch;
 pub struct Volume {
     folder: Scratch,
     version: usize,
+    files: Vec<(String, Vec<u8>)>,
 }
 
 impl Volume {
     pub fn new(files: &[(&str, &str)]) -> Self {
-        let mut volume = Self { folder: Scratch::new(), version: 0 };
+        let mut volume = Self { folder: Scratch::new(), version: 0, files: Vec::new() };
         volume.set(files);
         volume
     }
@@ -24,6 +25,11 @@ impl Volume {
 
     /// Each visible file is a symlink through `..data`, which is swapped for one to a new folder.
     pub fn set(&mut self, files: &[(&str, impl AsRef<[u8]>)]) {
+        let next =
+            Vec::from_iter(files.iter().map(|(name, it)| (name.to_string(), it.as_ref().to_vec())));
+        if std::mem::replace(&mut self.files, next) == self.files && self.version > 0 {
+            return;
+        }
         let at = |name: &str| self.folder.path().join(name);
         let [old, new] = [self.version, self.version + 1].map(|version| format!("..{version}"));
         fs::create_dir(at(&new)).unwrap();

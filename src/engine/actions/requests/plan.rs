@@ -42,6 +42,16 @@ impl Slot<'_> {
         self.life != Life::Main
     }
 
+    /// The API server resizes no init container that runs to an end.
+    pub fn can_be_resized(&self) -> bool {
+        self.life != Life::Init
+    }
+
+    /// A request cannot be removed again.
+    pub fn least_request(&self, resource: Resource) -> Quantity {
+        self.asked.unwrap_or(margin(resource)).max(self.floor)
+    }
+
     pub fn is_changed(&self) -> bool {
         self.planned != self.asked.unwrap_or_default()
     }
@@ -76,9 +86,8 @@ impl<'a> Plan<'a> {
     pub fn new(draft: &Draft<'a>, resource: Resource) -> Result<Self, ParseError> {
         let (pod, limits) = (draft.pod, draft.namespace.limits(resource));
         let mut slots = Vec::with_capacity(draft.requests.len());
-        for (index, (container, asked)) in
-            pod.all_containers().zip(draft.all_requests(resource)).enumerate()
-        {
+        let amounts = draft.all_requests(resource).zip(draft.all_limits(resource));
+        for (index, (container, (asked, limit))) in pod.all_containers().zip(amounts).enumerate() {
             let life = match index < pod.init_containers().len() {
                 true if container.keeps_running() => Life::Sidecar,
                 true => Life::Init,
@@ -86,7 +95,7 @@ impl<'a> Plan<'a> {
             };
             // A container that an earlier webhook injected gets its defaults only after this call.
             let asked = asked?.or(limits.default_request);
-            let limit = container.limit(resource)?.or(limits.default_limit);
+            let limit = limit?.or(limits.default_limit);
             slots.push(Slot {
                 name: &container.name,
                 life,

@@ -58,7 +58,7 @@ fn profile<'a>(draft: &Draft<'a>) -> Result<QuotaScopes<'a>, ParseError> {
 }
 
 /// As the pod arrived, so that no edit is taken to have made it meet a scope's demands already.
-fn is_best_effort(draft: &Draft<'_>) -> Result<bool, ParseError> {
+pub fn is_best_effort(draft: &Draft<'_>) -> Result<bool, ParseError> {
     for container in draft.pod.all_containers() {
         for resource in Resource::ALL {
             if container.request(resource)?.max(container.limit(resource)?) > Some(Quantity::ZERO) {

@@ -9,14 +9,16 @@ use crate::inspect::inventory::{Assessment, Autoscaler, Product, Version};
 use crate::k8s::names;
 use crate::k8s::object::{ObjectRef, from_json};
 use crate::k8s::pod::{self, Owner};
-use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::PodSummary;
 use crate::pacing;
 use crate::usage::PodRows;
+use crate::usage::size_class::SizeClass;
 use crate::workload::recognition::Recognition;
 
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+/// A Job gives up after this many by default.
+const RESTARTS_OF_A_LOOP: i32 = 6;
 const CREDENTIAL_VARIABLES: [&str; 3] =
     ["AWS_ACCESS_KEY_ID", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_ROLE_ARN"];
 
@@ -43,11 +45,15 @@ impl Pod {
         let mut assessment = Assessment::of(snapshot, &object.namespace, &pod);
         let recognition = Recognition::of(&pod);
         let workloads = recognition.workloads(&pod);
-        let rows =
-            snapshot.usage.as_ref().map(|usage| usage.for_pod(&object.namespace, &workloads));
+        let rows = snapshot
+            .usage
+            .as_ref()
+            .map(|usage| usage.for_pod(&object.namespace, &workloads, SizeClass::of_pod(&pod)));
         match rows.filter(|_| !workloads.is_empty()) {
             Some(rows) if rows.has_any() => {
-                assessment.by_table = Some(by_table(&summary, &pod, &rows))
+                assessment.by_table = Some(by_table(&summary, &pod, &rows));
+                assessment.run_time =
+                    spec.containers.iter().filter_map(|it| rows.duration(&it.name)).max();
             }
             Some(_) => {
                 assessment.missing_row = recognition.lasting_workloads(&pod).next().map(Into::into)
@@ -67,6 +73,11 @@ impl Pod {
             has_ended: summary.has_ended(),
             is_deleted: metadata.is_deleted(),
             is_unready: summary.condition("Ready").is_some_and(|it| it.status == "False"),
+            is_crash_looping: status.container_statuses.iter().any(|it| {
+                let waiting =
+                    it.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+                waiting == Some("CrashLoopBackOff") && it.restart_count >= RESTARTS_OF_A_LOOP
+            }),
             stall: Stall::of(&summary, |name| recognition.is_helper(&pod, name)),
             requests: summary.requests(),
             placement: summary.placement(),
@@ -99,10 +110,10 @@ fn workload(object: &ObjectRef, owner: &Owner<'_>, pod: &pod::Pod<'_>) -> Object
 
 fn by_table(summary: &PodSummary, pod: &pod::Pod<'_>, rows: &PodRows<'_>) -> Resources {
     let recognition = Recognition::of(pod);
-    summary.requests_with_cpu(|name| {
+    summary.requests_with(|name, resource| {
         let is_helper = recognition.is_helper(pod, name)
             || summary.spec.init_containers.iter().any(|it| it.name == name);
-        rows.find(name, !is_helper, Resource::Cpu).map(|(amount, _)| amount)
+        Some(rows.find(name, !is_helper, resource)?.used(resource))
     })
 }
 

@@ -17,7 +17,7 @@ const SLOW_START_MS: u64 = 15_000;
 const NEVER_MS: u64 = 3_600_000;
 
 fn start() -> Twins {
-    Twins::start(Cluster::start_with(Turn::heavy(), &[]), &json!({}), &[])
+    Twins::start(Cluster::start_with(Turn::heavy(), &[]), &json!({}))
 }
 
 #[test]

@@ -1,0 +1,214 @@
+//! The pods that only jobpack keeps from a node: by a raise of their requests, by a raise of other pods', or by
+//! what it expects them to use. Each bet is given up before it does more harm than it was to prevent.
+
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+
+use super::assign::{Assigned, Assignment};
+use super::candidates::Cursors;
+use super::nodes::Nodes;
+use super::queue::Queue;
+use super::queued_pod::QueuedPod;
+use super::released::RETRY_TAKES;
+use super::room::Room;
+use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::resources::Resources;
+use crate::pacing::plan::{Plan, PodWrite, Step};
+use crate::pacing::{ReleaseReason, Resize, State};
+
+/// A job that takes any idle core needs no more than this share of a node.
+const ENOUGH_OF_A_NODE: f64 = 0.75;
+/// Nothing is known of how long a pod with no gate can wait.
+const WAIT_WITHOUT_A_GATE: Duration = Duration::from_secs(30);
+
+/// Gives the gated pods whose raise is being taken back.
+pub fn give_up_bets<'q, 'a>(
+    queue: &'q Queue<'a>,
+    Assignment { assigned, without_room, room_left }: &mut Assignment<'q, 'a>,
+    nodes: &Nodes<'a>,
+    state: &State,
+    now: SystemTime,
+    plan: &mut Plan,
+) -> Vec<&'q QueuedPod<'a>> {
+    let cursors = [(); 3].map(|()| Cursors::new(queue.groups));
+    let mut judge = Judge {
+        nodes,
+        room: room_left,
+        state,
+        now,
+        cursors,
+        groups: HashMap::default(),
+        raises: None,
+    };
+    for pod in queue.released.iter().filter(|it| it.pod.is_refused()) {
+        // The scheduler knows of something that ties the pod to other nodes than those with room.
+        let is_tied = pod.room_since.is_some_and(|since| now >= since + RETRY_TAKES);
+        if is_tied || pod.room_since.is_none() && judge.give_up(pod, plan).is_some() {
+            take_back(pod, plan);
+        }
+    }
+    let mut resized = Vec::new();
+    without_room.retain(|&pod| {
+        let is_held = !pod.slack.is_zero() || queue.has_refused_equivalents(pod);
+        let Some(node) = (!is_held).then(|| judge.give_up(pod, plan)).flatten() else {
+            return true;
+        };
+        if take_back(pod, plan) {
+            resized.push(pod);
+            return false;
+        }
+        assigned.extend(node.map(|node| Assigned { pod, node }));
+        node.is_none()
+    });
+    resized
+}
+
+/// Whether there is a raise to take back.
+fn take_back(pod: &QueuedPod<'_>, plan: &mut Plan) -> bool {
+    let is_raised = pod.pod.is_raised() && !pod.tracked.has_tried(&Resize::TakeBack);
+    plan.steps
+        .extend((is_raised && !pod.is_busy).then(|| pod.step(PodWrite::Resize(Resize::TakeBack))));
+    is_raised
+}
+
+struct Judge<'j, 'a> {
+    nodes: &'j Nodes<'a>,
+    room: &'j mut Room<'a>,
+    state: &'j State,
+    now: SystemTime,
+    /// For room that is free, for room that is ample, and for room that raises hold.
+    cursors: [Cursors; 3],
+    groups: HashMap<usize, Outlook>,
+    /// Seldom needed.
+    raises: Option<Raises>,
+}
+
+/// By node, the room that each raise holds, and the step that takes it back unless that is under way.
+type Raises = HashMap<usize, Vec<(Option<Step>, Resources)>>;
+
+#[derive(Clone, Copy)]
+struct Outlook {
+    /// No node that is there could ever hold such a pod.
+    is_stranded: bool,
+    /// On any node that it may use.
+    last_end: Option<SystemTime>,
+}
+
+impl Judge<'_, '_> {
+    /// `None` while the pod had better wait. Otherwise the node that has room for it now, if any.
+    fn give_up(&mut self, pod: &QueuedPod<'_>, plan: &mut Plan) -> Option<Option<usize>> {
+        let (now, created) = (self.now, pod.unbound.created);
+        let is_in_time = match pod.unbound.is_paced {
+            true => now < pod.limits.end_of(pod.limits.patience, created),
+            false => now < created + WAIT_WITHOUT_A_GATE,
+        };
+        if is_in_time {
+            return None;
+        }
+        let Outlook { is_stranded, last_end } = self.outlook(pod);
+        let has_stalled = last_end.is_none_or(|end| now >= end + pod.settings.max_wait());
+        let is_out_of_time = match pod.overdue(now) {
+            // One that has been pending for long may lack something else than room.
+            overdue if !pod.unbound.is_paced && !pod.pod.is_raised() => {
+                overdue.is_none() && !pod.unbound.has_claim
+            }
+            overdue => overdue.is_some_and(|why| why == ReleaseReason::Deadline || has_stalled),
+        };
+        let is_resizable = !pod.tracked.has_tried(&Resize::TakeBack);
+        let requests = if is_resizable { pod.pod.least_requests() } else { &pod.pod.requests };
+        let (room, [free, ample, _]) = (&*self.room, &mut self.cursors);
+        let fits = |node: &usize| room.fits(pod.pod, requests, *node);
+        let node = if is_out_of_time || is_stranded {
+            let candidates =
+                free.candidates_from(&pod.group, |node| fits(&node)).iter().map(|it| it.node);
+            candidates.filter(fits).min_by(|a, b| room.load(*a).total_cmp(&room.load(*b)))
+        } else {
+            let has_enough = |node: usize| {
+                room.unused[node].covers(&enough_for(
+                    pod,
+                    self.state,
+                    &self.nodes.all[node].when_empty,
+                    now,
+                ))
+            };
+            (pod.pod.is_raised())
+                .then(|| ample.first(&pod.group, |node| fits(&node) && has_enough(node)))
+                .flatten()
+        };
+        if let Some(node) = node {
+            self.room.take_with(pod.pod, requests, node);
+            return Some(Some(node));
+        }
+        // The pool that it was sized for may be gone or unable to grow, while one of smaller nodes could.
+        let [own, raised] = [requests, &pod.pod.requests].map(|it| it.get(Resource::Cpu));
+        let rules_out_nodes =
+            is_stranded || self.state.node_sizes.range(own..raised).next().is_some();
+        let gets_no_node =
+            rules_out_nodes && now >= pod.limits.held_until + pod.settings.node_lead_time();
+        (is_out_of_time && self.clear_room(pod, requests, plan) || gets_no_node).then_some(None)
+    }
+
+    fn outlook(&mut self, pod: &QueuedPod<'_>) -> Outlook {
+        *self.groups.entry(pod.group.number).or_insert_with(|| {
+            let nodes = || pod.group.nodes().map(|node| &self.nodes.all[node]);
+            Outlook {
+                is_stranded: !nodes().any(|it| it.after_jobs.covers(&pod.pod.footprint())),
+                last_end: nodes()
+                    .filter_map(|it| self.state.last_ends.get(it.node.name()))
+                    .max()
+                    .copied(),
+            }
+        })
+    }
+
+    /// Takes back the raises of a node's running pods, if that makes room for these requests.
+    fn clear_room(&mut self, pod: &QueuedPod<'_>, requests: &Resources, plan: &mut Plan) -> bool {
+        let raises =
+            self.raises.get_or_insert_with(|| raises_by_node(self.state, self.nodes, self.now));
+        let could_fit = |node: usize| {
+            let mut free = self.room.free[node].clone();
+            raises.get(&node).into_iter().flatten().for_each(|(_, raise)| free.add(raise));
+            !self.room.free[node].covers(requests) && free.covers(requests)
+        };
+        let Some(node) = self.cursors[2].first(&pod.group, could_fit) else { return false };
+        while !self.room.free[node].covers(requests)
+            && let Some((step, raise)) = raises.get_mut(&node).and_then(Vec::pop)
+        {
+            self.room.free[node].add(&raise);
+            plan.steps.extend(step);
+        }
+        self.room.take_with(pod.pod, requests, node);
+        true
+    }
+}
+
+/// What it has been seen to use, without the headroom of its raise.
+fn enough_for(pod: &QueuedPod<'_>, state: &State, node: &Resources, now: SystemTime) -> Resources {
+    let mut used =
+        state.known_use.measured(pod.pod, now).unwrap_or_else(|| pod.pod.expected_use().clone());
+    used.raise_to(pod.pod.least_requests());
+    let share =
+        Quantity::from_thousandths((node.get(Resource::Cpu).as_f64() * ENOUGH_OF_A_NODE) as u64);
+    let cpu = used.get(Resource::Cpu).min(share);
+    used.with(Resource::Cpu, cpu)
+}
+
+fn raises_by_node(state: &State, nodes: &Nodes<'_>, now: SystemTime) -> Raises {
+    let mut raises = Raises::default();
+    let raised =
+        state.pods.iter().filter(|(_, it)| it.pod.is_raised() && !it.has_tried(&Resize::TakeBack));
+    for (uid, tracked) in raised {
+        let Some(node) = tracked.pod.node().and_then(|name| nodes.by_name.get(name)) else {
+            continue;
+        };
+        let mut raise = tracked.pod.requests.clone();
+        raise.subtract(tracked.pod.least_requests());
+        let step = Step { pod: uid.clone(), order: PodWrite::Resize(Resize::TakeBack) };
+        raises
+            .entry(*node)
+            .or_default()
+            .push((tracked.current_write(now).is_none().then_some(step), raise));
+    }
+    raises
+}
