@@ -125,6 +125,10 @@ fn a_protected_pod_that_is_stuck_is_told_from_one_that_works() {
         status(name, &format!("{{terminated: {{exitCode: 0, finishedAt: '{time}'}}}}"))
     };
     let running = |name| status(name, "{running: {}}");
+    let crashed = |restarts: u32| {
+        status("app", "{waiting: {reason: CrashLoopBackOff}}")
+            .replace(": 0", &format!(": {restarts}"))
+    };
     let of_containers = |all: [String; 2]| format!("containerStatuses: [{}]", all.join(", "));
     let protected = annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false");
     for (status, expected) in [
@@ -140,6 +144,8 @@ fn a_protected_pod_that_is_stuck_is_told_from_one_that_works() {
         (of_containers([ended("app", just_now), running("istio-proxy")]), "protected"),
         (of_containers([ended("app", long_ago), running("catalog")]), "protected"),
         (of_containers([running("app"), ended("istio-proxy", long_ago)]), "protected"),
+        (of_containers([crashed(280), running("istio-proxy")]), "crash-loop"),
+        (of_containers([crashed(1), running("istio-proxy")]), "protected"),
     ] {
         assert_eq!(
             reasons("{}", &format!("{protected}\nstatus: {{{status}}}"), &[]),
@@ -148,6 +154,23 @@ fn a_protected_pod_that_is_stuck_is_told_from_one_that_works() {
         );
     }
     assert_eq!(reasons("{}", "status: {phase: Pending}", &[]), "");
+}
+
+#[test]
+fn the_table_shows_an_overdue_job_and_a_node_that_is_short_of_memory() {
+    let protected = annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false");
+    let items = [node("a", "{}"), pod("a", "a", "1", &protected), pod("b", "a", "1", "{}")];
+    let overload = "By the table, the pods of a use 20Gi of memory, and it has 16Gi.";
+    for (row, reason, overloads) in
+        [("10Gi,20m", "overdue", json!([overload])), ("8Gi,1h", "protected", json!([]))]
+    {
+        let scratch = Scratch::new();
+        let table =
+            format!("namespace,workload,container,cpu,memory,duration\n*,report,app,1,{row}\n");
+        let report = report(&["--usage", &scratch.write("usage.csv", table)], &items);
+        assert_eq!(report["nodes"][0]["blockers"][0]["reason"], reason);
+        assert_eq!(report["nodes"][0]["overloads"], overloads);
+    }
 }
 
 fn autoscaler(image: &str, flags: &str) -> Value {
