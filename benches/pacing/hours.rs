@@ -1,5 +1,5 @@
 //! The same hours of jobs, placed in several ways by the real scheduler. Kubelets, the autoscaler and the
-//! jobs' use of CPU are simulated.
+//! metrics API are simulated. jobpack begins with no table, and learns.
 
 mod autoscaler;
 mod chart;
@@ -7,19 +7,21 @@ pub mod jobs;
 mod observer;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use self::autoscaler::{Autoscaler, NODE_MILLICORES, PATIENCE_MINUTES};
+use self::autoscaler::{NODE_MILLICORES, NodeGroup, SCALE_DOWN_MINUTES};
 use self::jobs::{Jobs, START_MINUTES};
 use self::observer::Observer;
 use crate::quantile;
 use crate::support::binaries::program;
 use crate::support::cluster::Cluster;
 use crate::support::command::jobpack;
+use crate::support::metrics_api::MetricsApi;
 use crate::support::pacing::{Paced, teams};
 use crate::support::process::{Process, Scratch};
 use crate::support::{policy, yaml};
@@ -28,20 +30,19 @@ const HOURS: usize = 3;
 /// Simulated time runs this much faster. The control plane's own delays grow by as much.
 const SPEED: f64 = 60.0;
 const SCAN_MINUTES: f64 = 0.25;
+const LEARN_INTERVAL: &str = "--learn-interval=500ms";
 const PROFILE: &str = "most-allocated";
 const WINDOW_MINUTES: f64 = 30.0;
 /// By which `simulate` may differ from the real scheduler.
 const TOLERANCE: f64 = 0.1;
 const CREATORS: usize = 8;
-const CONTENDERS: [Contender; 8] = [
-    Contender { name: "unpatched", case: "unpatched", has_run_times: false },
-    Contender { name: "affinity alone", case: "affinity", has_run_times: false },
-    Contender { name: "MostAllocated", case: PROFILE, has_run_times: false },
-    Contender { name: "sized, protected", case: "safe", has_run_times: false },
-    Contender { name: "packed", case: "jobpack", has_run_times: false },
-    Contender { name: "jobpack", case: "jobpack", has_run_times: true },
-    Contender { name: "+ window", case: "window", has_run_times: true },
-    Contender { name: "+ direction: both", case: "both", has_run_times: true },
+const CONTENDERS: [Contender; 6] = [
+    Contender { name: "unpatched", case: "unpatched" },
+    Contender { name: "MostAllocated", case: PROFILE },
+    Contender { name: "sized, protected", case: "safe" },
+    Contender { name: "affinity alone", case: "affinity" },
+    Contender { name: "jobpack", case: "jobpack" },
+    Contender { name: "+ window", case: "window" },
 ];
 const MEASURES: [&str; 6] = [
     "node-hours",
@@ -58,7 +59,12 @@ pub struct Contender {
     name: &'static str,
     /// The label by which its pods get their policy.
     case: &'static str,
-    has_run_times: bool,
+}
+
+impl Contender {
+    fn is_paced(&self) -> bool {
+        policies(real)[self.case]["pace"].is_object()
+    }
 }
 
 struct Played {
@@ -90,7 +96,6 @@ fn policies(clock: fn(f64) -> Duration) -> serde_json::Value {
         ("safe", yaml("{protect: {}, rightSize: {cpu: {max: 4}}}")),
         ("jobpack", json!({"binPack": {}, "pace": {"maxWait": max_wait}})),
         ("window", json!({"pace": {"startWithin": window}})),
-        ("both", yaml("rightSize: {cpu: {direction: both}}")),
     ];
     let each_with_more = additions.into_iter().map(|(case, more)| {
         json_patch::merge(&mut spec, &more);
@@ -102,12 +107,12 @@ fn policies(clock: fn(f64) -> Duration) -> serde_json::Value {
 pub fn run() -> Result<()> {
     let jobs = &Jobs::of_the_graph();
     // Two clusters share the machine, with the bursts of one between those of the other.
-    let lanes = CONTENDERS.chunks(CONTENDERS.len() / 2).map(|lane| (lane, start_cluster(jobs)));
+    let lanes = CONTENDERS.chunks(CONTENDERS.len() / 2).map(|lane| (lane, start_cluster()));
     let (lanes, begun) = (Vec::from_iter(lanes), Instant::now());
     let played = std::thread::scope(|scope| {
         let threads = lanes.into_iter().zip([0.0, 30.0]).map(|((lane, cluster), offset)| {
             scope.spawn(move || {
-                let (_profile, paced) = &cluster;
+                let (_profile, _metrics, paced) = &cluster;
                 Result::<Vec<_>>::from_iter(lane.iter().map(|contender| {
                     std::thread::sleep(real((offset - minutes(begun.elapsed())).rem_euclid(60.0)));
                     play(paced, jobs, contender)
@@ -127,20 +132,18 @@ pub fn run() -> Result<()> {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hours.svg");
     std::fs::write(&path, chart::draw(&results, jobs.all.len()))?;
     println!("the chart is in {}", path.display());
-    compare_with_simulate(jobs, &played)
+    compare_with_simulate(&played)
 }
 
-fn compare_with_simulate(jobs: &Jobs, played: &[(&Contender, Played)]) -> Result<()> {
+fn compare_with_simulate(played: &[(&Contender, Played)]) -> Result<()> {
     println!("node-hours to the end: real scheduler; simulate; ratio; longest wait in minutes");
     let (scratch, specs, mut is_sound) = (Scratch::new(), policies(simulated), true);
-    let table = scratch.write("usage.csv", jobs.usage_table(simulated));
     let start_time = format!("--start-time={}s", simulated(START_MINUTES).as_secs());
-    for (contender, played) in played.iter().filter(|(it, _)| specs[it.case]["pace"].is_object()) {
+    for (contender, played) in played.iter().filter(|(it, _)| it.is_paced()) {
         let file = scratch.write("policy.yaml", policy("a", &specs[contender.case]).to_string());
-        let args =
-            ["simulate", "-", "-o", "json", "--usage", &table, "--policies", &file, &start_time];
+        let args = ["simulate", "-", "-o", "json", "--policies", &file, &start_time];
         let all = jobpack(&args, played.jobs.trace(&teams(), 1)).json();
-        let outcome = &all[if contender.has_run_times { "jobpack" } else { "packed" }];
+        let outcome = &all["jobpack"];
         let modelled = outcome["nodeHours"].as_f64().unwrap_or_default();
         let Played { node_hours_to_the_end: measured, longest_wait, .. } = played;
         let ratio = modelled / measured;
@@ -154,11 +157,12 @@ fn compare_with_simulate(jobs: &Jobs, played: &[(&Contender, Played)]) -> Result
     Ok(())
 }
 
-fn start_cluster(jobs: &Jobs) -> (Process, Paced) {
+fn start_cluster() -> (Process, MetricsApi, Paced) {
     let cluster = Cluster::start();
     cluster.add_namespaces(&teams());
-    let values = json!({"usage": {"csv": jobs.usage_table(real)}});
-    (start_profile(&cluster), Paced::on(cluster, &policies(real), &values))
+    let (profile, metrics) = (start_profile(&cluster), MetricsApi::start(&cluster));
+    let no_table = json!({"usage": null});
+    (profile, metrics, Paced::with_flags(cluster, &policies(real), &no_table, &[LEARN_INTERVAL]))
 }
 
 /// A second scheduler, for the pods that name it.
@@ -183,7 +187,7 @@ fn start_profile(cluster: &Cluster) -> Process {
 
 fn play(paced: &Paced, jobs: &Jobs, contender: &Contender) -> Result<Played> {
     let (cluster, teams, end) = (paced.cluster(), teams(), HOURS as f64 * 60.0);
-    let (observer, mut autoscaler) = (Observer::start(&cluster.api), Autoscaler::new(cluster));
+    let (observer, mut autoscaler) = (Observer::start(&cluster.api), NodeGroup::new(cluster));
     let (api, all) = (&cluster.api, &jobs.all);
     let (begun, as_created) = (Instant::now(), Mutex::new(jobs.clone()));
     let create = &|numbers: Vec<usize>| {
@@ -198,7 +202,14 @@ fn play(paced: &Paced, jobs: &Jobs, contender: &Contender) -> Result<Played> {
     let (mut last_scan, mut next_job) = (0.0, 0);
     let (mut node_minutes, mut in_the_hours, mut fullest, mut interrupted) = (0.0, 0.0, 0, 0);
     let mut pods = Vec::new();
+    let is_playing = AtomicBool::new(true);
     std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while is_playing.load(Ordering::Relaxed) {
+                paced.installation.sync_volumes();
+                std::thread::sleep(real(1.0));
+            }
+        });
         while last_scan < end || last_scan < end + WINDOW_MINUTES && observer::any_waits(&pods) {
             std::thread::sleep(real(SCAN_MINUTES));
             let now = minutes(begun.elapsed());
@@ -215,11 +226,12 @@ fn play(paced: &Paced, jobs: &Jobs, contender: &Contender) -> Result<Played> {
             }
             (last_scan, next_job) = (now, due);
         }
+        is_playing.store(false, Ordering::Relaxed);
     });
     let (waits, name) = (observer.minutes_until_running(), contender.name);
     ensure!(waits.len() >= all.len(), "only {} jobs of {name} started", waits.len());
     let last_ends = observer::minutes_left_on_each_node(&pods, all);
-    let draining = last_ends.values().map(|left| left + PATIENCE_MINUTES).sum::<f64>();
+    let draining = last_ends.values().map(|left| left + SCALE_DOWN_MINUTES).sum::<f64>();
     node_minutes += draining + autoscaler.minutes_left_on_empty_nodes(&last_ends, last_scan);
     let peak_starts = cluster.kubelet.take_peaks().into_values().max().unwrap_or_default();
     paced.clear(&teams);

@@ -9,6 +9,9 @@ use crate::k8s::resources::Resources;
 /// `--scale-down-utilization-threshold`.
 const THRESHOLD: f64 = 0.5;
 
+/// The name by which the benchmarks know it.
+pub type Amounts = Resources;
+
 /// Nodes go by number.
 pub struct Autoscaler {
     /// For how long a node must be unneeded, and for how long no node goes after one was added. A node that

@@ -1,66 +1,58 @@
-//! A node group that grows and shrinks by Cluster Autoscaler's rules and defaults, much simplified.
+//! Adds and removes Node objects as the simulation's model of Cluster Autoscaler says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::time::SystemTime;
 
+use jobpack::simulation::autoscaler::{Amounts, Autoscaler};
 use serde_json::json;
 
 use super::observer::Pod;
+use super::simulated;
 use crate::support::cluster::Cluster;
 
 pub const NODE_MILLICORES: u64 = 16_000;
-const NODE_PODS: usize = 110;
+const NODE_PODS: u64 = 110;
 const BOOT_MINUTES: f64 = 1.5;
-/// For this long a node must be unneeded before it goes, and the group must not have grown.
-pub const PATIENCE_MINUTES: f64 = 10.0;
+pub const SCALE_DOWN_MINUTES: f64 = 10.0;
 
-pub struct Autoscaler<'a> {
+pub struct NodeGroup<'a> {
     cluster: &'a Cluster,
-    nodes: Vec<Node>,
+    model: Autoscaler,
+    /// By number, the minute at which each arrives. `None` once it is there.
+    nodes: BTreeMap<usize, Option<f64>>,
     launches: usize,
-    last_growth: f64,
 }
 
-struct Node {
-    number: usize,
-    /// `None` once it is there.
-    arrives: Option<f64>,
-    last_needed: f64,
+fn prefix(number: usize) -> String {
+    format!("node-{number:03}")
 }
 
-impl Node {
-    fn prefix(&self) -> String {
-        format!("node-{:03}", self.number)
-    }
-
-    fn name(&self) -> String {
-        self.prefix() + "-0"
-    }
+fn name(number: usize) -> String {
+    prefix(number) + "-0"
 }
 
-#[derive(Clone, Copy, Default)]
-struct Load {
-    millicores: u64,
-    pods: usize,
+/// The jobs ask for no memory, so the second amount counts pods.
+fn amounts(millicores: u64, pods: u64) -> Amounts {
+    Amounts::of([millicores, pods].map(|it| format!("{it}m").parse().expect("it is a quantity")))
 }
 
-impl Load {
-    fn with(self, pod: &Pod) -> Self {
-        Self { millicores: self.millicores + pod.millicores_asked, pods: self.pods + 1 }
-    }
+fn requests_of<'p>(pods: impl Iterator<Item = &'p Pod>) -> Vec<Amounts> {
+    pods.map(|pod| amounts(pod.millicores_asked, 1)).collect()
 }
 
-/// On the first that has room.
-fn place(pod: &Pod, loads: &mut [Load]) -> bool {
-    let fits = |load: Load| load.millicores <= NODE_MILLICORES && load.pods <= NODE_PODS;
-    let roomy = loads.iter_mut().find(|load| fits(load.with(pod)));
-    roomy.map(|load| *load = load.with(pod)).is_some()
+/// How many more nodes these pods need.
+fn lacking(free: Vec<Amounts>, pods: &[Amounts]) -> usize {
+    Autoscaler::nodes_to_add(free, &amounts(NODE_MILLICORES, NODE_PODS), pods.iter().collect())
 }
 
-impl<'a> Autoscaler<'a> {
-    /// With one node, which is also the fewest that it keeps.
+fn time(minute: f64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + simulated(minute)
+}
+
+impl<'a> NodeGroup<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        let first = Node { number: 0, arrives: Some(0.0), last_needed: 0.0 };
-        Self { cluster, nodes: vec![first], launches: 0, last_growth: 0.0 }
+        let model = Autoscaler::new(simulated(SCALE_DOWN_MINUTES));
+        Self { cluster, model, nodes: BTreeMap::new(), launches: 0 }
     }
 
     pub fn paid_nodes(&self) -> usize {
@@ -69,58 +61,61 @@ impl<'a> Autoscaler<'a> {
 
     /// Together, of the nodes that are not among the busy ones.
     pub fn minutes_left_on_empty_nodes(&self, busy: &HashMap<&str, f64>, now: f64) -> f64 {
-        let empty = self.nodes.iter().filter(|node| !busy.contains_key(&*node.name()));
-        empty.map(|node| (node.last_needed + PATIENCE_MINUTES - now).max(0.0)).sum()
+        let empty = self.nodes.keys().filter(|number| !busy.contains_key(&*name(**number)));
+        let left =
+            empty.filter_map(|it| self.model.removal_time(*it)?.duration_since(time(now)).ok());
+        left.map(|it| it.as_secs_f64() / 60.0).sum()
     }
 
     /// Gives the jobs that it evicted.
     pub fn scan(&mut self, pods: &[Pod], now: f64) -> Vec<usize> {
-        for node in &mut self.nodes {
-            if node.arrives.take_if(|minute| *minute <= now).is_some() {
-                self.cluster.add_nodes(&node.prefix(), 1, &json!({}));
+        for (number, arrives) in &mut self.nodes {
+            if arrives.take_if(|minute| *minute <= now).is_some() {
+                self.cluster.add_nodes(&prefix(*number), 1, &json!({}));
             }
         }
-        let on = |node: &Node| {
-            let name = Some(node.name());
-            Vec::from_iter(pods.iter().filter(|pod| pod.node == name))
-        };
-        let residents: Vec<_> = self.nodes.iter().map(on).collect();
-        let load = |pods: &Vec<&Pod>| pods.iter().copied().fold(Load::default(), Load::with);
-        let mut loads: Vec<_> = residents.iter().map(load).collect();
-        for pod in pods.iter().filter(|pod| pod.is_unschedulable) {
-            if !place(pod, &mut loads) {
-                loads.push(Load::default().with(pod));
-                (self.launches, self.last_growth) = (self.launches + 1, now);
-                let arrives = Some(now + BOOT_MINUTES);
-                self.nodes.push(Node { number: self.launches, arrives, last_needed: now });
-            }
+        let on = |number| pods.iter().filter(move |pod| pod.node == Some(name(number)));
+        let mut free = BTreeMap::from_iter(self.nodes.keys().map(|&number| {
+            let mut free = amounts(NODE_MILLICORES, NODE_PODS);
+            requests_of(on(number)).iter().for_each(|it| free.subtract(it));
+            (number, free)
+        }));
+        let unschedulable = requests_of(pods.iter().filter(|pod| pod.is_unschedulable));
+        for _ in 0..lacking(free.values().cloned().collect(), &unschedulable) {
+            self.launches += 1;
+            self.nodes.insert(self.launches, Some(now + BOOT_MINUTES));
+            self.model.note_scale_up(time(now));
         }
-        self.shrink(&residents, &loads, now)
-    }
 
-    /// By one node at most: one that is under half full, and whose pods may move and fit elsewhere.
-    fn shrink(&mut self, residents: &[Vec<&Pod>], loads: &[Load], now: f64) -> Vec<usize> {
-        for (index, (node, pods)) in self.nodes.iter_mut().zip(residents).enumerate() {
-            let mut others = [&loads[..index], &loads[index + 1..]].concat();
-            let is_unneeded = !others.is_empty()
-                && loads[index].millicores < NODE_MILLICORES / 2
-                && pods.iter().all(|pod| !pod.is_protected && place(pod, &mut others));
-            if !is_unneeded {
-                node.last_needed = now;
+        let (mut evicted, present) = (Vec::new(), self.nodes.iter().filter(|it| it.1.is_none()));
+        for number in Vec::from_iter(present.map(|(number, _)| *number)) {
+            let others = free.iter().filter(|(other, _)| **other != number).map(|it| it.1.clone());
+            let can_be_drained = on(number).all(|pod| !pod.is_protected)
+                && lacking(others.collect(), &requests_of(on(number))) == 0;
+            let asked = on(number).map(|pod| pod.millicores_asked).sum::<u64>();
+            let share = asked as f64 / NODE_MILLICORES as f64;
+            self.model.note_node(number, share, can_be_drained, time(now));
+            // It drains one node at a time.
+            if evicted.is_empty()
+                && self.model.removal_time(number).is_some_and(|it| it <= time(now))
+            {
+                self.nodes.remove(&number);
+                free.remove(&number);
+                self.cluster
+                    .api
+                    .delete(&format!("/api/v1/nodes/{}", name(number)))
+                    .expect("it exists");
+                // A job may have ended meanwhile.
+                let evict = |pod: &Pod| {
+                    self.cluster
+                        .api
+                        .delete(&format!("{}?gracePeriodSeconds=0", pod.path))
+                        .ok()
+                        .map(|_| pod.job)
+                };
+                evicted.extend(on(number).filter_map(evict));
             }
         }
-        let is_due = |index: &usize| {
-            now - self.nodes[*index].last_needed.max(self.last_growth) >= PATIENCE_MINUTES
-        };
-        let emptiest =
-            (0..residents.len()).filter(is_due).min_by_key(|index| loads[*index].millicores);
-        let Some(index) = emptiest else { return Vec::new() };
-        let delete = |path: String| self.cluster.api.delete(&path).expect("the object exists");
-        delete(format!("/api/v1/nodes/{}", self.nodes.remove(index).name()));
-        let evict = |pod: &&Pod| {
-            delete(format!("{}?gracePeriodSeconds=0", pod.path));
-            pod.job
-        };
-        residents[index].iter().map(evict).collect()
+        evicted
     }
 }

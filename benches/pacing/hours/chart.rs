@@ -37,7 +37,7 @@ fn panel(results: &[(&str, Figures)], measure: usize) -> Vec<String> {
     for (row, (name, figures)) in results.iter().enumerate() {
         let (figure, y, x) = (figures[measure], top + (row + 1) * ROW_HEIGHT, left + LABEL_WIDTH);
         let length = (figure / highest * LONGEST_BAR) as usize;
-        let colour = if CONTENDERS[row].has_run_times { "#0969da" } else { "#afb8c1" };
+        let colour = if CONTENDERS[row].is_paced() { "#0969da" } else { "#afb8c1" };
         let (bar_top, after) = (y - 12, x + length + 5);
         elements.push(format!(
             r#"<text x="{left}" y="{y}">{name}</text><rect x="{x}" y="{bar_top}" width="{length}" height="15" fill="{colour}"/><text x="{after}" y="{y}">{figure:.decimals$}</text>"#

@@ -1,20 +1,17 @@
 //! Workloads that run each hour, most of them on the hour. Most are short and a few are long.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{Contender, HOURS, PROFILE, real};
 use crate::support::kubelet::RUN_TIME;
-use crate::support::pacing::{asking_for, pod};
+use crate::support::metrics_api::DEMAND;
+use crate::support::pacing::pod;
 
 pub const NUMBER: &str = "test/job";
 pub const START_MINUTES: f64 = 0.5;
 const ON_THE_HOUR: usize = 200;
 const WORKLOADS: usize = ON_THE_HOUR + 90;
-/// The table has the longest of this many earlier runs.
-const EARLIER_RUNS: usize = 5;
 /// The millicores that a workload asks for and uses: half ask too little, and a quarter too much.
 const SIZES: [(u64, u64); 4] = [(100, 400), (250, 750), (1000, 1000), (1000, 500)];
 
@@ -22,8 +19,6 @@ const SIZES: [(u64, u64); 4] = [(100, 400), (250, 750), (1000, 1000), (1000, 500
 pub struct Jobs {
     /// In the order of their times.
     pub all: Vec<Job>,
-    /// By workload, the millicores and the minutes.
-    rows: Vec<(u64, f64)>,
 }
 
 #[derive(Clone)]
@@ -37,14 +32,13 @@ pub struct Job {
 
 impl Jobs {
     pub fn generate(hours: usize, seed: u64) -> Self {
-        let (mut rng, mut all, mut rows) = (Rng::with_seed(seed), Vec::new(), Vec::new());
+        let (mut rng, mut all) = (Rng::with_seed(seed), Vec::new());
         for workload in 0..WORKLOADS {
             let offset = if workload < ON_THE_HOUR { 0.0 } else { f64::from(rng.u8(1..60)) };
             let (millicores_asked, millicores_used) = SIZES[rng.usize(..SIZES.len())];
             // Pareto: half take under 7 minutes, and one in twenty over half an hour.
             let usual = (4.0 / (1.0 - rng.f64()).powf(0.7)).min(55.0);
             let mut run = || usual * (0.7 + 0.6 * rng.f64());
-            rows.push((millicores_used, (0..EARLIER_RUNS).map(|_| run()).fold(0.0, f64::max)));
             all.extend((0..hours).map(|hour| {
                 let minute = hour as f64 * 60.0 + offset;
                 Job { minute, run_minutes: run(), millicores_used, millicores_asked, workload }
@@ -52,20 +46,11 @@ impl Jobs {
         }
         rng.shuffle(&mut all);
         all.sort_by(|a, b| a.minute.total_cmp(&b.minute));
-        Self { all, rows }
+        Self { all }
     }
 
     pub fn of_the_graph() -> Self {
         Self::generate(HOURS, 1)
-    }
-
-    /// Each workload is there twice, and only as `timed-N` with its run time, which `clock` converts.
-    pub fn usage_table(&self, clock: fn(f64) -> Duration) -> String {
-        let rows = self.rows.iter().enumerate().map(|(index, (used, minutes))| {
-            let seconds = clock(*minutes).as_secs_f64().round();
-            format!("*,untimed-{index},*,{used}m,\n*,timed-{index},*,{used}m,{seconds}s\n")
-        });
-        format!("namespace,workload,container,cpu,duration\n{}", String::from_iter(rows))
     }
 
     /// The rows of a trace. Each workload has this many runs side by side.
@@ -80,25 +65,24 @@ impl Jobs {
                 workload,
             } = job;
             let (namespace, at) = (job.namespace(namespaces), BEGINS + minute * 60.0);
-            format!(
-                "{namespace},timed-{workload},{at},{:.0},{used}m,{asked}m\n",
-                run_minutes * 60.0
-            )
-            .repeat(copies)
+            format!("{namespace},job{workload},{at},{:.0},{used}m,{asked}m\n", run_minutes * 60.0)
+                .repeat(copies)
         });
         format!("namespace,workload,submitted,duration,cpu,requested\n{}", String::from_iter(rows))
     }
 
     pub fn pod(&self, number: usize, contender: &Contender) -> Value {
         let job = &self.all[number];
-        let kind = if contender.has_run_times { "timed" } else { "untimed" };
         let annotations = json!({
             NUMBER: number.to_string(),
             RUN_TIME: real(job.run_minutes).as_millis().to_string(),
-            "jobpack.dev/workload": format!("{kind}-{}", job.workload),
+            DEMAND: job.millicores_used.to_string(),
+            // Each contender learns by itself.
+            "jobpack.dev/workload": format!("{}{}", contender.case, job.workload),
         });
+        let requests = json!({"cpu": format!("{}m", job.millicores_asked)});
         let spec = json!({
-            "containers": asking_for(&format!("{}m", job.millicores_asked)),
+            "containers": [{"name": "app", "image": "a", "resources": {"requests": requests}}],
             "restartPolicy": "Never",
             "schedulerName": (contender.case == PROFILE).then_some(PROFILE),
         });
