@@ -27,7 +27,7 @@ fn create_job(side: &Side<'_>, name: &str, needs: u64, restart_policy: &str) {
     side.api.create(&format!("/apis/batch/v1/namespaces/{}/jobs", side.name), &job).unwrap();
 }
 
-/// Waits until every Job has ended.
+/// Waits until the outcome of every Job is settled.
 fn count_succeeded(side: &Side<'_>) -> usize {
     wait_for("the Jobs to end", || {
         let jobs = side.api.get(&format!("/apis/batch/v1/namespaces/{}/jobs", side.name)).unwrap();
@@ -37,7 +37,8 @@ fn count_succeeded(side: &Side<'_>) -> usize {
                 .filter(|job| list(&job["status"]["conditions"]).iter().any(|it| it["type"] == end))
                 .count()
         };
-        (count("Complete") + count("Failed") == jobs.len()).then(|| count("Complete"))
+        (count("SuccessCriteriaMet") + count("FailureTarget") == jobs.len())
+            .then(|| count("SuccessCriteriaMet"))
     })
 }
 
