@@ -3,8 +3,10 @@
 mod check;
 mod config;
 mod controller;
+mod cost;
 mod daemon;
 mod doctor;
+mod explain;
 mod history;
 mod import;
 mod manifest_pods;
@@ -64,6 +66,12 @@ enum Command {
     /// Find out whether jobpack works in a cluster, and what there works against it
     #[command(after_help = "Example:\n  jobpack doctor --context production --asg groups.json")]
     Doctor(doctor::Args),
+    /// Say what jobpack did to one pod, why, and what the pod waits for
+    #[command(after_help = "Example:\n  jobpack explain rollup-x7k2p -n reports")]
+    Explain(explain::Args),
+    /// Show what jobs have cost by namespace and workload, and what jobpack has saved
+    #[command(after_help = "Example:\n  jobpack cost --since 30d --price 0.68 --html cost.html")]
+    Cost(cost::Args),
     /// Show how full the nodes are, and what keeps each from being scaled in
     #[command(after_help = "Example:\n  jobpack report --context production --html report.html")]
     Report(report::Args),
@@ -120,6 +128,8 @@ pub fn run() -> ExitCode {
         Command::Check(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::Doctor(args) => args.run(),
+        Command::Explain(args) => args.run(),
+        Command::Cost(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::Simulate(args) => args.run(),
         Command::Usage(command) => command.run(),

@@ -4,6 +4,7 @@
 //! ```text
 //! watches ──► view ──┬► pacing           releases and resizes pods
 //! sampling ──►       ├► learning         writes the learned ConfigMap, with what the resize probe has found
+//!                    ├► bookkeeping      writes the ledger of node-hours
 //!                    ├► memory kills     writes an Event for each
 //!                    ├► late protection  annotates the pods that the webhook missed
 //!                    └► idle protection  lifts that from the pods that do no work
@@ -11,12 +12,14 @@
 //! ```
 
 mod cleanup_account;
+mod cluster_autoscaler;
 mod election;
 mod hand_back;
 mod idle_protection;
 mod late_protection;
 mod learning;
 mod memory_kills;
+mod metering;
 mod missed_pods;
 mod probes;
 mod resize_probe;
@@ -35,21 +38,23 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 pub use self::cleanup_account::{CleanupAccount, Purpose};
+use self::cluster_autoscaler::ClusterAutoscaler;
 use self::election::Candidate;
 pub use self::hand_back::HandBack;
 use self::idle_protection::IdleProtection;
 use self::late_protection::LateProtection;
 use self::learning::Learning;
 use self::memory_kills::MemoryKills;
+use self::metering::{Bookkeeping, Meter};
 use self::missed_pods::MissedPods;
 use self::probes::Probes;
 use self::resize_probe::ResizeProbe;
 use self::sampling::Sampling;
 use self::view::ClusterView;
+use crate::cost;
 use crate::off_hours::io::reconciler::OffHours;
 use crate::pacing;
 use crate::pacing::io::health::Health;
-use crate::pacing::io::meter::Meter;
 use crate::pacing::io::metrics::Metrics;
 use crate::pacing::io::placeholders::Placeholders;
 use crate::pacing::io::reconciler::PacingReconciler;
@@ -109,9 +114,8 @@ impl Controller {
         let Self { client, client_without_retries, namespace, term, .. } = self;
         let mut signals = Signals::new().context("cannot listen for signals")?;
         let (metrics, health) = (Arc::new(self.metrics), Arc::new(Health::new(term)));
-        let (registry, node_hours) = (&metrics.registry, watch::Sender::default());
-        let candidate =
-            Candidate::new(&client, &namespace, term, health.clone(), node_hours.subscribe());
+        let registry = &metrics.registry;
+        let candidate = Candidate::new(&client, &namespace, term, health.clone());
         let leadership = candidate.leadership.clone();
         let mut features = Features {
             leadership: leadership.clone(),
@@ -162,6 +166,25 @@ impl Controller {
             pods: view.idle_pods.clone(),
             errors: registry.api_errors("idle_protection"),
         });
+        features.spawn(ClusterAutoscaler {
+            client: client_without_retries.clone(),
+            own_namespace: namespace.clone(),
+            status_interval: interval,
+            view: view.clone(),
+            errors: registry.api_errors("cluster_autoscaler"),
+        });
+        let meter = Meter::new(view.clone(), metrics.clone())?;
+        features.spawn(Bookkeeping {
+            entry: Entry::new(
+                client_without_retries.clone(),
+                namespace.clone(),
+                cost::CONFIG_MAP.into(),
+                cost::KEY.into(),
+            ),
+            sample_interval: interval,
+            unwritten: meter.unwritten.clone(),
+            errors: registry.api_errors("cost"),
+        });
         features.spawn(Sampling {
             client: client_without_retries,
             interval,
@@ -187,9 +210,7 @@ impl Controller {
         let (hand_back, mut upkeep) = (Arc::new(self.hand_back), JoinSet::new());
         let errors = registry.api_errors("cleanup_account");
         upkeep.spawn(hand_back.clone().stand_by(health.clone(), errors));
-        let meter =
-            Meter { state: view.state.clone(), metrics: metrics.clone(), hours: node_hours };
-        upkeep.spawn(meter.run(leadership.clone(), term));
+        upkeep.spawn(meter.run(leadership.clone(), term.period().min(interval)));
         upkeep.spawn(keep_current(reloads));
         let probes = Probes {
             is_synced: view.is_synced.subscribe(),

@@ -27,6 +27,7 @@
 mod certs;
 pub mod cli;
 mod controller;
+mod cost;
 mod engine;
 mod input;
 mod inspect;

@@ -14,6 +14,7 @@ mod placeholder;
 mod plan;
 mod planner;
 mod pod;
+mod preferences;
 mod reclaims;
 mod release;
 mod state;
@@ -24,7 +25,7 @@ mod write;
 
 pub use self::cron_job::CronJob;
 pub use self::job::Job;
-pub use self::node_hours::NodeUse;
+pub(crate) use self::node_hours::{JobNodes, NodeUse};
 pub use self::nominations::NominationOutcome;
 pub use self::placeholder::Placeholder;
 pub use self::plan::{Plan, PodCounts, PodWrite, Step, TimeoutReason};

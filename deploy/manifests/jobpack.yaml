@@ -160,7 +160,12 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get]
+    verbs: [get, list, watch]
+  # It shows that Cluster Autoscaler runs, in whichever namespace.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: ["zzz-jobpack"]
@@ -267,10 +272,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, delete]
-  # It is made by a server-side apply, which takes patch and create.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Each is made by a server-side apply, which takes patch and create.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: ["jobpack-learned"]
+    resourceNames: ["jobpack-learned", jobpack-cost]
     verbs: [get, update, patch, create]
   # A create cannot be granted for one name.
   - apiGroups: [coordination.k8s.io]
@@ -917,7 +925,8 @@ spec:
               old.?resources[?side][?name] == new.?resources[?side][?name]
               || old.?resources[?side][?name].hasValue() && new.?resources[?side][?name].hasValue()
               && variables.allowances.exists(it,
-                side == 'requests' && it[0] == old.name + ':' + name
+                (side == 'requests' || variables.old.status.?qosClass.orValue('') == 'Guaranteed' && !has(variables.old.spec.nodeName))
+                  && it[0] == old.name + ':' + name
                   && quantity(new.resources[side][name]).compareTo(quantity(it[1])) == 0
                 || name == 'memory' && it[0] == old.name + ':limit'
                   && quantity(new.resources[side][name]).isGreaterThan(quantity(old.resources[side][name]))

@@ -1,5 +1,5 @@
-# All that `jobpack doctor` and `jobpack report` use. Bind the first role across the cluster, the
-# second in jobpack's namespace, and the third in one namespace that has jobs.
+# All that `jobpack doctor`, `explain`, `cost` and `report` use. Bind the first role across the cluster,
+# the second in jobpack's namespace, and the third in one namespace that has jobs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,7 +8,9 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods, namespaces, limitranges, resourcequotas], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list]}
-  # For doctor only.
+  # For doctor and explain only.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, namespaces], verbs: [get]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 ---

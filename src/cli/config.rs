@@ -29,12 +29,17 @@ pub struct ClusterArgs {
     /// jobpack's own namespace, whose pods are never changed
     #[arg(short, long, env = "JOBPACK_NAMESPACE", default_value = "jobpack-system", value_parser = namespace)]
     pub namespace: String,
-    /// The cluster to talk to; check and test read none, and only doctor, report and usage show fall back on kubectl's current one
+    /// The cluster to talk to; check and test read none, and only commands that change nothing there fall back on kubectl's current one
     #[arg(long, value_name = "FILE", env = "JOBPACK_KUBECONFIG")]
     kubeconfig: Option<PathBuf>,
     /// The context to use; by itself, one of kubectl's own configuration
     #[arg(long, value_name = "NAME", env = "JOBPACK_CONTEXT")]
     context: Option<String>,
+}
+
+/// For a command that acts on pods, whose `--namespace` must mean what kubectl's does.
+pub fn own_namespace_flag(flag: clap::Arg) -> clap::Arg {
+    flag.short(None).long("jobpack-namespace")
 }
 
 pub fn namespace(name: &str) -> Result<String, &'static str> {
@@ -129,4 +134,9 @@ pub fn percent(text: &str) -> Result<f64, String> {
         Some(number) => Ok(number),
         None => Err("write a number of percent from 0 to 1000, such as 15".into()),
     }
+}
+
+pub fn price(text: &str) -> Result<f64, &'static str> {
+    let price = text.parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
+    price.ok_or("write a number with no currency, such as 0.68")
 }

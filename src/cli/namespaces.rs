@@ -4,15 +4,20 @@ use std::collections::HashSet;
 
 use tokio::runtime::Runtime;
 
+use super::terminal::tell;
+use crate::engine::Snapshot;
 use crate::input::diagnostic::Diagnostic;
 use crate::input::manifest::Manifest;
 use crate::input::object;
+use crate::inspect::io::deployed::Deployed;
 use crate::k8s::names;
 use crate::k8s::namespace_cache::{
     AUTOPILOT_NAMESPACE, CachedObject, Kind, NamespaceCache, SyncState,
 };
+use crate::policy::PolicySet;
 use crate::runtime::client::ClusterAddress;
 use crate::runtime::namespaces;
+use crate::usage::UsageTable;
 
 #[derive(Default)]
 pub struct NamespaceLoader {
@@ -39,6 +44,27 @@ impl NamespaceLoader {
     /// The one that kubectl would use.
     pub fn default_namespace(&self) -> Option<String> {
         self.cluster.as_ref().map(|(client, _)| client.default_namespace().to_owned())
+    }
+
+    /// With the cluster's tables under this one, and with its kinds of node.
+    pub fn snapshot(
+        &self,
+        policies: PolicySet,
+        usage: UsageTable,
+        own_namespace: &str,
+    ) -> Snapshot {
+        let deployed = self.cluster.as_ref().and_then(|(client, runtime)| {
+            let deployed = Deployed { client: &Ok(client.clone()), namespace: own_namespace };
+            let read =
+                runtime.block_on(deployed.snapshot(Some(PolicySet::none()), Some(usage.clone())));
+            read.inspect_err(|gap| {
+                tell(&Diagnostic::warning(format!("the cluster's rows are left out, as {}", gap.0)))
+            })
+            .ok()
+        });
+        let rest =
+            deployed.unwrap_or_else(|| Snapshot::new(PolicySet::none(), usage, own_namespace));
+        Snapshot { policies: policies.into(), ..rest }
     }
 
     pub fn add_document(&mut self, kind: Kind, manifest: &Manifest) -> Result<(), Diagnostic> {

@@ -16,6 +16,7 @@ use crate::off_hours::io::pools::PoolClient;
 use crate::off_hours::io::round::{Outcome, Round};
 use crate::policy::schedule::{Schedule, Selection};
 use crate::policy::{document_of, files};
+use crate::runtime::client::ClusterAddress;
 use crate::runtime::clock;
 use crate::runtime::lease;
 
@@ -41,9 +42,8 @@ struct ClusterSchedules {
 }
 
 impl ClusterSchedules {
-    async fn open(command: &str, config: &config::Args) -> anyhow::Result<Self> {
+    async fn open(address: ClusterAddress, config: &config::Args) -> anyhow::Result<Self> {
         config.claim_stdin(&[]);
-        let address = config.cluster.required(command);
         let own = (!config.policies.is_empty()).then(|| files::schedules(&config.policies));
         let own = own.transpose().map_err(config::invalid_policies)?;
         let (client, namespace) =

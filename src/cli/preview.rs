@@ -62,7 +62,8 @@ impl Args {
         let default_namespace = default_namespace.or_else(|| loader.default_namespace());
         let mut run = Run {
             // What a policy would do is of interest before any controller is installed.
-            snapshot: Snapshot::new(policies, usage.table, &config.cluster.namespace)
+            snapshot: loader
+                .snapshot(policies, usage.table, &config.cluster.namespace)
                 .with_controller(),
             loader,
             printer: Printer::new(output),

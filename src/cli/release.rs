@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use super::config;
-use super::terminal::{Verdict, say, tell};
+use super::terminal::{Verdict, say, tell, wrong_call};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::words::count;
 use crate::k8s::duration;
@@ -19,10 +19,14 @@ const MOST_SWEEPS_AT_THE_END: usize = 10;
 const MOST_FAILURES_SHOWN: usize = 10;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("namespace", config::own_namespace_flag))]
 pub struct Args {
-    /// Every pod that has jobpack's gate, in all namespaces. Other gates stay
+    /// Every pod that has jobpack's gate, in all namespaces unless one is named. Other gates stay
     #[arg(long, required = true)]
     all: bool,
+    /// Only the pods of this namespace
+    #[arg(short = 'n', long = "namespace", value_name = "NAMESPACE", value_parser = config::namespace)]
+    only: Option<String>,
     /// Go on for this long, to catch pods that a webhook which is being stopped still gates
     #[arg(long = "for", value_name = "DURATION", default_value = "0", value_parser = duration::parse)]
     lasting: Duration,
@@ -36,20 +40,26 @@ impl Args {
     }
 
     async fn release(self) -> anyhow::Result<Verdict> {
+        let (only, own) = (self.only.as_deref(), &self.config.cluster.namespace);
+        if only == Some(own) {
+            wrong_call(&format!(
+                "jobpack gates no pod in {own}; leave out --namespace to release those of all namespaces"
+            ));
+        }
         let client = self.config.cluster.required("release").client().await?;
+        let sweep = async || {
+            let pods = gated::list(&client, only).await.context("cannot list the pods")?;
+            anyhow::Ok(sweep::release(&client, &pods, ReleaseReason::Manual).await)
+        };
         let (started, mut released) = (Instant::now(), 0);
         while started.elapsed() < self.lasting {
             // The last sweep reports what still fails.
-            released += sweep::release_all(&client, ReleaseReason::Manual)
-                .await
-                .map_or(0, |swept| swept.released);
+            released += sweep().await.map_or(0, |swept| swept.released);
             tokio::time::sleep(RETRY_PAUSE.min(self.lasting)).await;
         }
         let mut swept = sweep::Swept::default();
         for _ in 0..MOST_SWEEPS_AT_THE_END {
-            swept = sweep::release_all(&client, ReleaseReason::Manual)
-                .await
-                .context("cannot list the pods")?;
+            swept = sweep().await?;
             released += swept.released;
             if swept.missed == 0 {
                 break;
@@ -59,8 +69,12 @@ impl Args {
             let problem = format!("cannot release {}/{}: {error}", pod.namespace, pod.name);
             tell(&Diagnostic::error(problem));
         }
-        say(format_args!("Released {}.", count(released, "pod", "pods")));
-        let deleted = gated::delete_placeholders(&client, &self.config.cluster.namespace).await;
+        let place = only.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        say(format_args!("Released {}{place}.", count(released, "pod", "pods")));
+        let deleted = match only {
+            Some(_) => Ok(()),
+            None => gated::delete_placeholders(&client, own).await,
+        };
         let left = swept.found - swept.released;
         anyhow::ensure!(left == 0, "{} still gated", count(left, "pod is", "pods are"));
         deleted.context("cannot delete the placeholder pods")?;

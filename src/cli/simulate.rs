@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(value_name = "TRACE", required_unless_present = "prometheus")]
     trace: Option<PathBuf>,
     /// The price of one node-hour, in any currency
-    #[arg(long, value_name = "AMOUNT", value_parser = price)]
+    #[arg(long, value_name = "AMOUNT", value_parser = config::price)]
     price: Option<f64>,
     /// Also write one self-contained page that draws the nodes over time; `-` prints only that
     #[arg(long, value_name = "FILE")]
@@ -92,11 +92,6 @@ impl ClusterModel {
 fn share(text: &str) -> Result<f64, String> {
     let share = config::percent(text)? / 100.0;
     (share <= 1.0).then_some(share).ok_or_else(|| "give 100% or less".into())
-}
-
-fn price(text: &str) -> Result<f64, &'static str> {
-    let price = text.parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0);
-    price.ok_or("write a number with no currency, such as 0.68")
 }
 
 fn node_cpu(text: &str) -> Result<Quantity, &'static str> {

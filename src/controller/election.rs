@@ -12,12 +12,10 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use prometheus::IntCounter;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
 use crate::k8s::names;
-use crate::pacing::NodeUse;
 use crate::pacing::io::health::{Health, RefusalEdits};
-use crate::pacing::io::meter;
 use crate::pacing::io::refusals::Refusals;
 use crate::runtime::access::may_patch;
 use crate::runtime::api::{call, post_params};
@@ -37,17 +35,10 @@ pub struct Candidate {
     announcer: Announcer,
     pub leadership: Leadership,
     health: Arc<Health>,
-    node_hours: watch::Receiver<NodeUse>,
 }
 
 impl Candidate {
-    pub fn new(
-        client: &Client,
-        namespace: &str,
-        term: Term,
-        health: Arc<Health>,
-        node_hours: watch::Receiver<NodeUse>,
-    ) -> Self {
+    pub fn new(client: &Client, namespace: &str, term: Term, health: Arc<Health>) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "jobpack".into());
         let (announcer, leadership) = Leadership::channel();
         Self {
@@ -60,7 +51,6 @@ impl Candidate {
             announcer,
             leadership,
             health,
-            node_hours,
         }
     }
 
@@ -152,7 +142,6 @@ impl Candidate {
         let mut refusing = Refusals::of(&lease);
         edits.iter().for_each(|(namespace, refusal)| refusing.set(namespace, refusal.clone()));
         refusing.store(&mut lease, jiff::Timestamp::now());
-        meter::store(*self.node_hours.borrow(), &mut lease);
         lease.metadata.name = Some(lease::NAME.into());
         match self.health.trouble() {
             Some(why) => lease.annotations_mut().insert(names::PAUSED.into(), why.into()),

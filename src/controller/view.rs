@@ -53,6 +53,7 @@ enum Object {
     Node(Option<Box<Node>>),
     Job(Option<Job>),
     CronJob(Option<CronJob>),
+    DisabledNamespace(Option<Box<str>>),
 }
 
 enum WatchEvent {
@@ -86,12 +87,20 @@ impl ClusterView {
             events::<core::Node, _>(client, metrics, |it| from_json(it).map(Some), Object::Node),
             events::<batch::Job, _>(client, metrics, Job::read, Object::Job),
         ];
-        // Without these, a CronJob's pods only have no window. So nothing waits for them.
-        let cron_jobs =
-            events::<batch::CronJob, _>(client, metrics, CronJob::read, Object::CronJob)
-                .filter(|event| std::future::ready(matches!(event, WatchEvent::Set(..))));
+        // Without these, pods are paced all the same. So nothing waits for them.
+        let optional = stream::select(
+            events::<batch::CronJob, _>(client, metrics, CronJob::read, Object::CronJob),
+            events::<core::Namespace, _>(
+                client,
+                metrics,
+                name_if_disabled,
+                Object::DisabledNamespace,
+            ),
+        );
+        let optional =
+            optional.filter(|event| std::future::ready(matches!(event, WatchEvent::Set(..))));
         let (mut all, mut synced) =
-            (stream::select(stream::select_all(needed), cron_jobs), HashSet::new());
+            (stream::select(stream::select_all(needed), optional), HashSet::new());
         while let Some(event) = all.next().await {
             match event {
                 WatchEvent::Set(uid, object) => self.set(uid, object, metrics),
@@ -136,9 +145,17 @@ impl ClusterView {
             Object::Node(node) => self.state.lock().set_node(uid, node.map(|it| *it)),
             Object::Job(job) => self.state.lock().set_job(uid, job),
             Object::CronJob(cron_job) => self.state.lock().set_cron_job(uid, cron_job),
+            Object::DisabledNamespace(name) => self.state.lock().set_disabled_namespace(uid, name),
         }
         self.state.announce_change(is_gated);
     }
+}
+
+fn name_if_disabled(json: &str) -> serde_json::Result<Option<Box<str>>> {
+    let metadata = from_json::<core::Namespace>(json)?.metadata;
+    let is_disabled =
+        metadata.labels.unwrap_or_default().get(names::ENABLED).is_some_and(|it| it == "false");
+    Ok(metadata.name.filter(|_| is_disabled).map(Box::from))
 }
 
 fn events<K: Kind, T: Send + 'static>(

@@ -2,5 +2,6 @@
 
 pub mod deployed;
 mod dry_run;
+pub mod events;
 pub mod inventory;
 pub mod observe;

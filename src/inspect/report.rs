@@ -30,6 +30,9 @@ pub struct Report {
     pub as_of: Timestamp,
     /// Those with a pod that is no daemon.
     pub nodes_in_use: usize,
+    pub starting_nodes: usize,
+    /// The jobs that have no node, and that no figure here counts.
+    pub pods_without_a_node: usize,
     pub fewest_nodes: usize,
     /// If the pods asked for what the table says. `None` without a table, as are the others.
     pub fewest_nodes_by_table: Option<usize>,
@@ -79,6 +82,8 @@ impl Report {
         Ok(Self {
             as_of,
             nodes_in_use,
+            starting_nodes: capacity.nodes.iter().filter(|node| node.is_booting(as_of)).count(),
+            pods_without_a_node: capacity.waiting.len(),
             // The nodes in use will do, even where the heuristic finds no way as good.
             fewest_nodes: packing::fewest(&capacity, |pod| &pod.requests).min(nodes_in_use),
             fewest_nodes_by_table: has_table.then(|| packing::fewest(&capacity, by_table)),
@@ -101,10 +106,13 @@ impl Report {
         let by_table = self.fewest_nodes_by_table.filter(|by_table| by_table != fewest_nodes);
         let by_table = by_table.map(|nodes| format!(", or {nodes} by the table"));
         let all = count(self.nodes.len(), "node", "nodes");
-        format!(
-            "{nodes_in_use} of {all} in use; {fewest_nodes} would do{}.",
-            by_table.unwrap_or_default()
-        )
+        let starting =
+            Some(self.starting_nodes).filter(|it| *it > 0).map(|it| format!(", and {it} starting"));
+        let outlook = match self.pods_without_a_node {
+            0 => format!("{fewest_nodes} would do{}", by_table.unwrap_or_default()),
+            waiting => format!("{} for a node", count(waiting, "job waits", "jobs wait")),
+        };
+        format!("{nodes_in_use} of {all} in use{}; {outlook}.", starting.unwrap_or_default())
     }
 
     /// Those that hold some node.

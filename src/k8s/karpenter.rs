@@ -33,6 +33,27 @@ pub struct PoolSpec {
 pub struct Disruption {
     pub consolidation_policy: String,
     pub consolidate_after: String,
+    budgets: Option<Vec<Budget>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Budget {
+    nodes: String,
+    reasons: Vec<String>,
+    schedule: Option<String>,
+}
+
+impl Disruption {
+    /// How many empty nodes may go at once, unless all may.
+    pub fn limit_on_empty_nodes(&self) -> Option<&str> {
+        let Some(budgets) = &self.budgets else { return Some("10%") };
+        let applies = |it: &&Budget| {
+            it.schedule.is_none()
+                && (it.reasons.is_empty() || it.reasons.iter().any(|it| it == "Empty"))
+        };
+        budgets.iter().filter(applies).map(|it| &*it.nodes).find(|nodes| *nodes != "100%")
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -28,12 +28,14 @@ pub const OFF_SPOT: &str = "jobpack.dev/off-spot";
 pub const RELEASED: &str = "jobpack.dev/released";
 /// The label of a pod that only asks for a node, and the gate that keeps it from ever running.
 pub const PLACEHOLDER: &str = "jobpack.dev/placeholder";
+/// Begins the name of each placeholder.
+pub const PLACEHOLDER_NAME: &str = "jobpack-placeholder";
 /// On the controller's Lease, says why no more pods should be gated.
 pub const PAUSED: &str = "jobpack.dev/paused";
 /// On the controller's Lease, lists the namespaces in which no pod should be gated, and until when.
 pub const REFUSING: &str = "jobpack.dev/refusing-namespaces";
-/// On the controller's Lease, says where the recent hours of the job nodes went.
-pub const NODE_HOURS: &str = "jobpack.dev/node-hours";
+/// A namespace's label, whose value `false` turns jobpack off there.
+pub const ENABLED: &str = "jobpack.dev/enabled";
 /// On a NodePool, records which of its limits is ours, and since when.
 pub const ASLEEP: &str = "jobpack.dev/asleep";
 /// The label of a node that jobpack has cordoned.

@@ -2,12 +2,16 @@
 
 use std::fmt;
 
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::names;
 use super::object::{Condition, Metadata};
 use super::pod::Toleration;
 use super::resources::Resources;
+
+/// After this long, autoscalers give up on a node that is not ready.
+const BOOTS_WITHIN: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -63,6 +67,16 @@ impl Node {
             .labels
             .iter()
             .filter(|(key, value)| *key != names::HOSTNAME && *value != self.name())
+    }
+
+    pub fn is_booting(&self, now: Timestamp) -> bool {
+        let is_new = self
+            .metadata
+            .creation_timestamp
+            .is_some_and(|it| now.duration_since(it) < BOOTS_WITHIN);
+        let is_ready =
+            self.status.conditions.iter().any(|it| it.r#type == "Ready" && it.status == "True");
+        is_new && !is_ready && !self.is_leaving()
     }
 
     /// Ready, not cordoned and not being deleted.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::node::Node;
 use super::pod::{Affinity, NodeTerm, Operator, Pairs, Toleration, items};
@@ -59,6 +60,22 @@ impl<'a> Placement<'a> {
         let is_known = operators.all(|o| matches!(o, None | Some("" | "Equal" | "Exists")))
             && required.flat_map(NodeTerm::expressions).all(|r| r.operator != Operator::Unknown);
         is_known.then_some(placement)
+    }
+
+    /// These rules with their weightiest preference made a requirement. `None` if they have no preference.
+    pub fn requiring_preference(json: &str) -> Option<String> {
+        let mut rules: Value = serde_json::from_str(json).ok()?;
+        let affinity = rules.pointer_mut("/affinity/nodeAffinity")?.as_object_mut()?;
+        let preferences = affinity.remove("preferredDuringSchedulingIgnoredDuringExecution")?;
+        let weightiest = preferences.as_array()?.iter().max_by_key(|it| it["weight"].as_i64())?;
+        let wanted = weightiest["preference"]["matchExpressions"].as_array()?;
+        let required = affinity.entry("requiredDuringSchedulingIgnoredDuringExecution");
+        let required = required.or_insert(json!({"nodeSelectorTerms": [{}]}));
+        for term in required.get_mut("nodeSelectorTerms")?.as_array_mut()? {
+            let expressions = term.as_object_mut()?.entry("matchExpressions").or_insert(json!([]));
+            expressions.as_array_mut()?.extend(wanted.iter().cloned());
+        }
+        Some(rules.to_string())
     }
 
     pub fn tolerates_disruption(&self) -> bool {

@@ -147,7 +147,7 @@ impl Quantity {
     pub const ONE: Self = Self::from_units(1);
     pub const MAX: Self = Self(u64::MAX);
 
-    const fn from_units(units: u64) -> Self {
+    pub const fn from_units(units: u64) -> Self {
         Self(units * 1000)
     }
 

@@ -3,7 +3,6 @@
 pub mod fallback;
 pub mod gated;
 pub mod health;
-pub mod meter;
 pub mod metrics;
 pub mod placeholders;
 pub mod reconciler;

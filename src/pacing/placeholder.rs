@@ -1,7 +1,7 @@
-//! A pod that asks for one more node, where autoscalers believe that the waiting pods fit.
+//! A pod that asks for a node which autoscalers would not add for the waiting pods themselves.
 //!
-//! They count `maxPodsPerNode` in each namespace, and memory by requests. A placeholder fits only an empty
-//! node. It is gated for good: it never runs and takes no room.
+//! They count `maxPodsPerNode` in each namespace, and memory by requests, and Cluster Autoscaler ignores
+//! preferences. A placeholder is gated for good: it never runs and takes no room.
 
 use serde_json::{Value, json};
 
@@ -25,13 +25,15 @@ pub struct Placeholder {
     pub(super) number: usize,
 }
 
-/// What keeps it off the nodes that have jobs.
+/// What keeps it off the nodes that are there.
 #[derive(Debug, Hash)]
 pub enum Fills {
     /// It repels the pods of this selector, which is JSON.
     Cap(Box<str>),
     /// It asks for all that a node has.
     Cpu(Quantity),
+    /// Only its node rules do. It stands for a few pods that each ask for this.
+    Nothing(Resources),
 }
 
 impl Placeholder {
@@ -41,8 +43,17 @@ impl Placeholder {
     /// It follows from the content, so that any leader knows the ones that it still needs. Only the
     /// rough size counts: one that was replaced at every arrival would never be old enough to act on.
     pub fn name(&self) -> String {
-        let content = (&self.placement, &self.fills, self.pods.ilog2(), self.vacancies == 0);
-        format!("jobpack-placeholder-{:08x}-{}", hash(content) >> 32, self.number)
+        let content = hash((&self.fills, self.pods.ilog2(), self.vacancies == 0));
+        format!("{}-{:08x}-{}", Self::name_prefix(&self.placement), content >> 32, self.number)
+    }
+
+    /// The same for all that have these node rules.
+    pub(super) fn name_prefix(placement: &str) -> String {
+        format!("{}-{:08x}", names::PLACEHOLDER_NAME, hash(placement) >> 32)
+    }
+
+    pub(super) fn prefix_of(name: &str) -> &str {
+        name.rsplitn(3, '-').last().unwrap_or(name)
     }
 
     /// It meets the restricted Pod Security profile.
@@ -54,6 +65,7 @@ impl Placeholder {
         match &self.fills {
             Fills::Cap(selector) => repelled.insert(0, repel(serde_json::from_str(selector)?)),
             Fills::Cpu(all) => requests = requests.with(Resource::Cpu, *all),
+            Fills::Nothing(_) => repelled.clear(),
         }
         // The API server demands a limit for resources such as GPUs.
         let requests = requests.as_requests();

@@ -16,7 +16,7 @@ use super::workloads::{WorkloadId, hash};
 use super::{ReleaseReason, WaitReason};
 use crate::k8s::memory_kill::MemoryKill;
 use crate::k8s::pod::Pairs;
-use crate::k8s::quantity::Resource;
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::policy::SpotSettings;
 use crate::policy::pace::PaceSettings;
@@ -41,6 +41,8 @@ pub struct Pod {
     /// Of its namespace and name, by which the metrics API knows it.
     pub(super) name_hash: u64,
     pub(super) priority: i32,
+    /// A policy has changed it.
+    pub(super) is_patched: bool,
     /// A new node would have one like it.
     pub(super) is_daemon: bool,
     /// One of jobpack's own replicas, which a burst on its node would starve.
@@ -217,6 +219,10 @@ impl Pod {
     /// Its requests, once every raise is taken back.
     pub(super) fn least_requests(&self) -> &Resources {
         self.resizing.as_ref().map_or(&self.requests, |it| &it.least_requests)
+    }
+
+    pub(super) fn is_lowered(&self) -> bool {
+        self.resizing.as_ref().is_some_and(|it| it.lowered_by != [Quantity::ZERO; 2])
     }
 
     pub(super) fn is_raised(&self) -> bool {

@@ -17,6 +17,8 @@ pub enum ReleaseReason {
     Preempts,
     MaxWait,
     Deadline,
+    /// Its namespace has been labelled `jobpack.dev/enabled=false`.
+    Disabled,
     /// By `jobpack release`.
     Manual,
     /// By the last controller to stop, or by the webhook in the place of one that has failed.
@@ -30,6 +32,21 @@ impl ReleaseReason {
 
     pub(super) fn may_come_without_room(self) -> bool {
         matches!(self, Self::NoRoom | Self::Preempts | Self::MaxWait | Self::Deadline)
+    }
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Nominated => "a node had room and a free start slot",
+            Self::Patience => "it had queued for a start for as long as it may",
+            Self::Unmodelled => "only the scheduler can choose its node",
+            Self::NoRoom => "no node had room, and it was next in line",
+            Self::Preempts => "it can preempt other pods",
+            Self::MaxWait => "it had waited for maxWait",
+            Self::Deadline => "a deadline or its framework's time-out was near",
+            Self::Disabled => "its namespace turned jobpack off",
+            Self::Manual => "someone ran `jobpack release`",
+            Self::NoController => "no controller was running",
+        }
     }
 
     pub fn by_the_plan() -> impl Iterator<Item = Self> {

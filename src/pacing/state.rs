@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 pub use self::usage::KilledPod;
 use super::known_use::{KnownUse, Use};
 use super::nominations::{IgnoredNominations, NominationOutcome};
+use super::preferences::Preferences;
 use super::reclaims::{LostWork, Reclaims};
 use super::throttle::{Namespaces, RateLimiter};
 use super::workloads::{REMEMBERED_FOR, RecentPods};
@@ -37,6 +38,9 @@ pub struct State {
     pub(super) node_sizes: BTreeSet<Quantity>,
     pub(super) jobs: BTreeMap<Uid, Job>,
     cron_jobs: HashMap<Uid, CronJob>,
+    /// The names of those that have turned jobpack off.
+    disabled_namespaces: HashMap<Uid, Box<str>>,
+    pub(crate) preferences: Preferences,
     /// Of any off-hours schedule.
     pub next_sleep: Option<SystemTime>,
     pub(super) ignored_nominations: IgnoredNominations,
@@ -97,6 +101,8 @@ impl State {
             node_sizes: BTreeSet::new(),
             jobs: BTreeMap::new(),
             cron_jobs: HashMap::new(),
+            disabled_namespaces: HashMap::new(),
+            preferences: Preferences::default(),
             next_sleep: None,
             ignored_nominations: IgnoredNominations::default(),
             recent_pods: RecentPods::default(),
@@ -133,6 +139,16 @@ impl State {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.values()
+    }
+
+    /// `None` is also one in which jobpack is on.
+    pub fn set_disabled_namespace(&mut self, uid: Uid, name: Option<Box<str>>) {
+        self.disabled_namespaces.remove(&uid);
+        self.disabled_namespaces.extend(name.map(|name| (uid, name)));
+    }
+
+    pub(super) fn disabled_namespaces(&self) -> impl Iterator<Item = &str> {
+        self.disabled_namespaces.values().map(|name| &**name)
     }
 
     pub fn set_job(&mut self, uid: Uid, job: Option<Job>) {
@@ -256,6 +272,7 @@ impl State {
     pub fn forget_old_pods(&mut self, now: SystemTime) {
         self.recent_pods.forget_old(now);
         self.known_use.forget_old(now);
+        self.preferences.forget_old(now);
         self.last_ends.retain(|_, time| *time + REMEMBERED_FOR > now);
     }
 
@@ -267,6 +284,13 @@ impl State {
     /// In some namespace.
     pub fn is_slowed(&self) -> bool {
         self.ignored_nominations.slow_any_pods()
+    }
+
+    /// Cluster Autoscaler has said that it adds no node for this pod.
+    pub(crate) fn note_no_scale_up(&mut self, uid: &str, now: SystemTime) {
+        if let Some(Stage::Placeholder { name, .. }) = self.pods.get(uid).map(|it| &it.pod.stage) {
+            self.preferences.note_refusal(name, now);
+        }
     }
 
     /// Those in this namespace by name, each with whether autoscalers can see it yet.

@@ -7,6 +7,7 @@ mod nominations;
 mod order;
 mod overflow;
 mod patience;
+mod preferences;
 mod refusals;
 mod repeatable;
 mod run_times;

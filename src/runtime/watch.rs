@@ -106,14 +106,14 @@ impl<K: k8s_openapi::Resource> Raw<K> {
 pub trait Kind: k8s_openapi::Resource + Clone + std::fmt::Debug + Send + 'static {}
 impl<K: k8s_openapi::Resource + Clone + std::fmt::Debug + Send + 'static> Kind for K {}
 
-/// In all namespaces, a page at a time.
+/// A page at a time.
 pub async fn list<K: Kind, T>(
-    client: &Client,
+    api: &Api<Raw<K>>,
     fields: &str,
     reader: Reader<T>,
 ) -> Result<Vec<(Uid, T)>, CallError> {
     let keep = |item: &Raw<K>| Ok(item.read(reader).map(|read| (item.uid(), read)));
-    page_through(&Api::all(client.clone()), ListParams::default().fields(fields), keep).await
+    page_through(api, ListParams::default().fields(fields), keep).await
 }
 
 /// Fails rather than leave out an object that cannot be read.

@@ -63,6 +63,11 @@ impl Learner {
         self.ended.retain(|run| !is_in_the_table(run));
     }
 
+    /// Empty for a pod that has no name to file it under.
+    pub fn workload_of(&self, uid: &Uid) -> &str {
+        self.running.get(uid).map_or("", |run| &run.pod.workload)
+    }
+
     /// Those in which a job runs.
     pub fn namespaces(&self) -> BTreeSet<String> {
         let all = BTreeSet::from_iter(self.running.values().map(|run| &*run.pod.namespace));

@@ -15,6 +15,7 @@ mod kubeconfig;
 mod learning;
 mod never_worse;
 mod off_hours;
+mod operator;
 mod pacing;
 mod scheduling;
 mod spot;

@@ -173,6 +173,21 @@ fn the_table_shows_an_overdue_job_and_a_node_that_is_short_of_memory() {
     }
 }
 
+#[test]
+fn nodes_that_boot_or_that_pods_wait_for_are_not_taken_for_idle() {
+    let booting = format!(
+        "{{metadata: {{creationTimestamp: '{NOW}'}}, status: {{conditions: [{{type: Ready, status: 'False'}}]}}}}"
+    );
+    let waiting = pod("b", "a", "1", "{spec: {nodeName: null}, status: {phase: Pending}}");
+    let run = jobpack(&["report", "-"], printed(&[node("a", "{}"), node("b", &booting), waiting]));
+    assert!(
+        run.text().contains("0 of 2 nodes in use, and 1 starting; 1 job waits for a node."),
+        "{}",
+        run.stdout
+    );
+    assert!(run.stdout.contains("awaited: ") && run.stdout.contains("starting: "));
+}
+
 fn autoscaler(image: &str, flags: &str) -> Value {
     let container = format!("{{name: a, image: '{image}', args: {flags}}}");
     pod(

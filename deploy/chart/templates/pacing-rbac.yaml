@@ -24,7 +24,12 @@
   verbs: [create]
 - apiGroups: [""]
   resources: [namespaces]
-  verbs: [get]
+  verbs: [get, list, watch]
+# It shows that Cluster Autoscaler runs, in whichever namespace.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-status]
+  verbs: [list]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [{{ include "jobpack.registration" . | quote }}]
@@ -39,10 +44,13 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [create, delete]
-# It is made by a server-side apply, which takes patch and create.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+# Each is made by a server-side apply, which takes patch and create.
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [{{ include "jobpack.learnedConfigMap" . | quote }}]
+  resourceNames: [{{ include "jobpack.learnedConfigMap" . | quote }}, jobpack-cost]
   verbs: [get, update, patch, create]
 # A create cannot be granted for one name.
 - apiGroups: [coordination.k8s.io]

@@ -73,7 +73,9 @@ impl Wake {
 
 impl Options {
     async fn hold(&self, state: SleepState, name: Option<&str>) -> anyhow::Result<Verdict> {
-        let mut cluster = ClusterSchedules::open(state.verb(), &self.config).await?;
+        let mut cluster =
+            ClusterSchedules::open(self.config.cluster.required(state.verb()), &self.config)
+                .await?;
         let since = clock::now();
         let until = self.lasting.map(|lasting| since.checked_add(lasting)).transpose();
         let hold = ManualOverride { state, since, until: until.context("--for is too long")? };

@@ -11,7 +11,9 @@ use crate::cli::output::Output;
 use crate::cli::render::line;
 use crate::cli::terminal::{Verdict, say, tell};
 use crate::input::diagnostic::Diagnostic;
+use crate::inspect::io::events;
 use crate::inspect::report::WaitingPods;
+use crate::pacing::WaitReason;
 use crate::pacing::io::gated;
 use crate::pacing::io::refusals::Refusals;
 use crate::runtime::executor::single_threaded_runtime;
@@ -33,7 +35,8 @@ impl Args {
     }
 
     async fn list(self) -> anyhow::Result<Verdict> {
-        let cluster = ClusterSchedules::open("status", &self.config).await?;
+        let cluster =
+            ClusterSchedules::open(self.config.cluster.named_or_current(), &self.config).await?;
         let only = self.name.as_deref();
         only.map(|name| cluster.schedule(name)).transpose()?;
         let (survey, _) = cluster.pools.survey(!cluster.schedules.is_empty()).await?;
@@ -74,7 +77,7 @@ impl Args {
 
 /// Someone who may only see pools is still shown those.
 async fn waiting_pods(client: &Client, own_namespace: &str) -> Vec<WaitingPods> {
-    let pods = gated::list(client).await.unwrap_or_else(|error| {
+    let pods = gated::list(client, None).await.unwrap_or_else(|error| {
         tell(&Diagnostic::warning(format!(
             "waiting pods are left out: {}",
             error.gap("list pods").0
@@ -83,5 +86,18 @@ async fn waiting_pods(client: &Client, own_namespace: &str) -> Vec<WaitingPods> 
     });
     let lease = lease::held(client, own_namespace).await.ok().flatten();
     let refusals = lease.as_ref().map(Refusals::of).unwrap_or_default();
-    WaitingPods::of(pods.iter(), |namespace| refusals.0.contains_key(namespace))
+    let mut groups = WaitingPods::of(pods.iter(), |namespace| refusals.0.contains_key(namespace));
+    for group in groups.iter_mut().filter(|it| it.wait == WaitReason::Node) {
+        let answer = events::autoscaler_answer(client, &group.pods[0].pod, own_namespace).await;
+        group.autoscaler = answer
+            .unwrap_or_else(|gap| {
+                tell(&Diagnostic::warning(format!(
+                    "the autoscaler's reason is left out, as {}",
+                    gap.0
+                )));
+                None
+            })
+            .map(|it| it.sentence);
+    }
+    groups
 }

@@ -110,6 +110,8 @@ faults! {
         "they do not start, and nothing else removes the gate";
     ReleaseRefused, "release-refused", Error,
         "pods that are gated there do not start, and new ones start unpaced";
+    NoScaleUp, "no-scale-up", Warning,
+        "they start only as other jobs end";
     NoController, "no-controller", Warning,
         "pods start unpaced, and nothing keeps the retry of a reclaimed job off spot";
     LabelNotOffered, "label-not-offered", Error, "its pods stay pending";
@@ -122,6 +124,8 @@ faults! {
         "once a job runs there, packing draws the next ones to it, and it is not scaled in";
     QuotaExhausted, "quota-exhausted", Warning,
         "pods keep the requests that they asked for, or are refused until others end";
+    PreferenceIgnored, "preference-ignored", Warning,
+        "its expander alone chooses between spot and other nodes, so long jobs can run on spot";
     SpotWithVolume, "spot-with-volume", Warning,
         "after a reclaim the pod waits for the volume to detach, and for a node in its zone";
     SpotWithoutBudget, "spot-without-budget", Warning,
@@ -151,7 +155,7 @@ faults! {
     FewSpotTypes, "few-spot-types", Warning,
         "when those run out, its nodes are reclaimed together and none replaces them";
     ScaleDownDelay, "scale-down-delay", Note,
-        "of all that is paid for and not needed, the wait before an empty node goes costs most";
+        "each of these delays adds to the time for which an empty node is paid";
 }
 
 impl FindingKind {

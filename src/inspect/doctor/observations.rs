@@ -5,10 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::auto_scaling_group::NodeGroup;
 use super::dry_run_pod::{DryRun, DryRunOutcome};
 use super::mutating_webhooks::Webhooks;
+use crate::cost::Ledger;
 use crate::input::unavailable::Observed;
 use crate::inspect::inventory::{Inventory, Revision, Setup, Version};
 use crate::k8s::object::ObjectRef;
-use crate::pacing::NodeUse;
 use crate::pacing::io::refusals::Refusals;
 
 pub struct Observations {
@@ -23,7 +23,9 @@ pub struct Observations {
     pub dry_run: Observed<Option<DryRun>>,
     /// What the leader reports, if there is one.
     pub controller: Observed<Option<Refusals>>,
-    pub node_hours: Observed<Option<NodeUse>>,
+    pub ledger: Observed<Ledger>,
+    /// By workload, why an autoscaler adds no node for its pods.
+    pub refused_nodes: Observed<Vec<(ObjectRef, String)>>,
     pub accounts_with_roles: Observed<Vec<ObjectRef>>,
     /// Those of `--asg`.
     pub groups: Option<Vec<NodeGroup>>,

@@ -49,6 +49,15 @@ pub fn check(observed: &Observations, found: &mut Vec<Finding>) -> Observed<Exte
             "see the controller's pods; `jobpack release --all --context CONTEXT` frees every pod";
         found.push(FindingKind::GatedTooLong.on(workload, problem, cure));
     }
+    for (workload, answer) in observed.refused_nodes.as_ref()? {
+        let waiting = observed
+            .inventory
+            .live_pods()?
+            .filter(|it| it.workload == *workload && it.lacks_a_node());
+        let problem = format!("{} without a node, and {answer}", named(&Vec::from_iter(waiting)));
+        let cure = "raise the node group's maximum, or add a group that these pods can use";
+        found.push(FindingKind::NoScaleUp.on(workload, problem, cure));
+    }
     let policies = observed.setup.policies.as_ref()?.all().iter();
     match policies.filter(|it| it.may_gate()).min_by_key(|it| it.pace.is_none()) {
         None if gated.is_empty() && found.is_empty() => {

@@ -9,8 +9,10 @@ use super::webhooks::UNREGISTERED;
 use super::{Finding, FindingKind, Observations};
 use crate::input::unavailable::Observed;
 use crate::input::words::{age, count, some_of};
+use crate::inspect::inventory::Product;
 use crate::inspect::inventory::{Assessment, Changes, Pod, Role, grouped};
 use crate::k8s::object::ObjectRef;
+use crate::policy::SpotMode;
 
 /// A patched pod this close in time to a missed one shows that the webhook was at work.
 const SAME_BURST: SignedDuration = SignedDuration::from_secs(60);
@@ -123,6 +125,23 @@ pub(super) fn cure_for_timeouts(observed: &Observations) -> Observed<String> {
 
 pub fn on_spot(observed: &Observations, found: &mut Vec<Finding>) -> Observed<Extent> {
     observed.setup.policies.as_ref()?;
+    let policies = observed.setup.policies.as_ref()?.all();
+    let has_cluster_autoscaler =
+        !observed.inventory.autoscalers(Product::ClusterAutoscaler)?.is_empty();
+    if has_cluster_autoscaler && policies.iter().all(|it| it.pace.is_none()) {
+        for policy in policies
+            .iter()
+            .filter(|it| it.spot.as_ref().is_some_and(|it| it.mode == SpotMode::Prefer))
+        {
+            let problem = "it prefers spot, which Cluster Autoscaler ignores, and no policy paces";
+            let cure = "add `pace: {}`, with which jobpack asks for the kind of node that each pod prefers";
+            found.push(FindingKind::PreferenceIgnored.on(
+                &ObjectRef::global("Policy", &policy.name),
+                problem,
+                cure,
+            ));
+        }
+    }
     let pods = observed.inventory.live_pods()?.filter(|it| it.assessment.spot_policy.is_some());
     let workloads: Vec<_> = by_workload(pods).collect();
     for (workload, pods) in &workloads {

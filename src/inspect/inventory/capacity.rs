@@ -12,6 +12,8 @@ pub struct ClusterCapacity<'a> {
     pub nodes: &'a [Node],
     /// Those that have not ended.
     pub pods: Vec<Vec<&'a Pod>>,
+    /// The jobs that have no node.
+    pub waiting: Vec<&'a Pod>,
     pub capacity: Vec<Capacity>,
     /// By placement, since like pods are many. Rules about other pods and volumes are left out.
     allowed: HashMap<&'a str, Vec<usize>>,
@@ -31,7 +33,16 @@ impl<'a> ClusterCapacity<'a> {
                 allowed.entry(&*pod.placement).or_insert_with(|| allowed_nodes(pod, nodes));
             }
         }
-        Self { nodes, pods, capacity, allowed }
+        let is_waiting = |pod: &&Pod| {
+            pod.role == Role::Job && pod.node.is_none() && !pod.has_ended && !pod.is_deleted
+        };
+        Self {
+            nodes,
+            pods,
+            waiting: all_pods.iter().filter(is_waiting).collect(),
+            capacity,
+            allowed,
+        }
     }
 
     /// In order, and whatever room they have.

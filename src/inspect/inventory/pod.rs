@@ -58,6 +58,16 @@ pub enum Role {
 }
 
 impl Pod {
+    /// Whether it is a job that would run if there were room.
+    pub fn lacks_a_node(&self) -> bool {
+        let wait = self.gated.as_ref().and_then(|it| Some(it.gated()?.wait()));
+        self.role == Role::Job
+            && self.node.is_none()
+            && !self.has_ended
+            && !self.is_deleted
+            && wait.is_none_or(|wait| wait == pacing::WaitReason::Node)
+    }
+
     pub fn running_since(&self) -> Timestamp {
         self.started.unwrap_or(self.created)
     }

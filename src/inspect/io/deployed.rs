@@ -12,6 +12,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
+use crate::engine::Snapshot;
 use crate::input::diagnostic::Diagnostic;
 use crate::input::hashed::{self, Hashed};
 use crate::input::source::Source;
@@ -76,6 +77,32 @@ impl Deployed<'_> {
             policies_revision,
             usage_revision,
         }
+    }
+
+    /// What the webhook decides by, but for the facts of namespaces. A table that is given lies over the deployed ones.
+    pub async fn snapshot(
+        &self,
+        policies: Option<PolicySet>,
+        usage: Option<UsageTable>,
+    ) -> Observed<Snapshot> {
+        let setup = self.setup(policies, None).await;
+        let text = async |key| {
+            let files =
+                self.learned(&setup.deployment, key).await?.and_then(|mut it| it.files.pop_first());
+            Observed::Ok(String::from_utf8_lossy(&files.unwrap_or_default().1).into_owned())
+        };
+        let (deployed, given) =
+            (setup.usage.clone()?.unwrap_or_default(), usage.unwrap_or_default());
+        Ok(Snapshot {
+            node_shapes: serde_json::from_str::<Vec<_>>(&text(learned::NODE_SHAPES).await?)
+                .unwrap_or_default()
+                .into(),
+            refusing_resizes: Arc::new(
+                text(learned::NO_RESIZE).await?.lines().map(String::from).collect(),
+            ),
+            policies: setup.policies.clone()?,
+            ..Snapshot::new(PolicySet::none(), given.over(&deployed), self.namespace)
+        })
     }
 
     async fn deployment(&self) -> Observed<Option<Deployment>> {

@@ -1,24 +1,29 @@
 //! Gathers what `doctor` goes by. It only reads, but for pods that it creates as a dry run.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Client, ResourceExt};
 
 use super::deployed::Deployed;
-use super::dry_run;
 use super::inventory::Origin;
+use super::{dry_run, events};
+use crate::cost::{self, Ledger};
 use crate::input::unavailable::{Observed, Unavailable};
 use crate::inspect::doctor::{NodeGroup, Observations, Webhooks};
-use crate::inspect::inventory::{Inventory, Product, Setup, Version};
+use crate::inspect::inventory::{Inventory, Product, Setup, Version, grouped};
 use crate::k8s::names;
 use crate::k8s::object::ObjectRef;
-use crate::pacing::io::meter;
 use crate::pacing::io::refusals::Refusals;
 use crate::runtime::api::call;
 use crate::runtime::client::ClusterAddress;
 use crate::runtime::lease;
+use crate::usage::io::config_map::Entry;
+
+/// By this time an autoscaler has seen a pod, and has had its last word.
+const SCAN_TAKES: SignedDuration = SignedDuration::from_mins(1);
+const MOST_WORKLOADS_ASKED_ABOUT: usize = 10;
 
 /// With the cluster's version. Asking for that first spares each later call its own time-out.
 pub async fn reach(address: ClusterAddress) -> Observed<(Client, Option<Version>)> {
@@ -48,7 +53,8 @@ pub async fn gather(
     let lease = held_lease(client, &setup.namespace).await;
     Observations {
         dry_run: dry_run::run(client, &setup, &inventory, webhooks.as_ref().ok()).await,
-        node_hours: lease.clone().map(|held| held.as_ref().and_then(meter::stored)),
+        ledger: ledger(client, &setup.namespace).await,
+        refused_nodes: refused_nodes(client, &inventory, &setup.namespace, now).await,
         controller: lease.map(|held| held.as_ref().map(Refusals::of)),
         accounts_with_roles: accounts_with_roles(client, &inventory).await,
         now,
@@ -60,6 +66,35 @@ pub async fn gather(
         groups,
         kubectl_flags,
     }
+}
+
+pub async fn ledger(client: &Observed<Client>, namespace: &str) -> Observed<Ledger> {
+    let mut entry =
+        Entry::new(client.clone()?, namespace.into(), cost::CONFIG_MAP.into(), cost::KEY.into());
+    let stored = entry.read_unzipped().await.map_err(|error| Unavailable(format!("{error:#}")))?;
+    Ok(Ledger::read(&stored))
+}
+
+/// By workload, why an autoscaler adds no node for its pods.
+async fn refused_nodes(
+    client: &Observed<Client>,
+    inventory: &Inventory,
+    own_namespace: &str,
+    now: Timestamp,
+) -> Observed<Vec<(ObjectRef, String)>> {
+    let waiting = inventory
+        .live_pods()?
+        .filter(|it| it.lacks_a_node() && now.duration_since(it.created) > SCAN_TAKES);
+    let mut found = Vec::new();
+    for (workload, pods) in grouped(waiting.map(|pod| (&pod.workload, pod)))
+        .into_iter()
+        .take(MOST_WORKLOADS_ASKED_ABOUT)
+    {
+        let answer =
+            events::autoscaler_answer(client.as_ref()?, &pods[0].object, own_namespace).await?;
+        found.extend(answer.filter(|it| it.is_refusal).map(|it| (workload.clone(), it.sentence)));
+    }
+    Ok(found)
 }
 
 async fn held_lease(client: &Observed<Client>, namespace: &str) -> Observed<Option<Lease>> {

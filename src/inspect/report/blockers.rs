@@ -80,6 +80,9 @@ impl<'a> Rules<'a> {
         if !self.is_looked_after(node) {
             return vec![ageless(Reason::NoAutoscaler)];
         }
+        if node.is_booting(self.now) {
+            return vec![ageless(Reason::Starting)];
+        }
         let pods: Vec<_> =
             self.capacity.pods[at].iter().copied().filter(|it| !it.is_deleted).collect();
         let to_move: Vec<_> =
@@ -109,6 +112,11 @@ impl<'a> Rules<'a> {
         if blockers.is_empty() && of_node.is_none() && !node.is_leaving() {
             of_node =
                 (!packing::fit_elsewhere(self.capacity, at, to_move)).then_some(Reason::NoRoom);
+            let fits = |pod: &&Pod| {
+                self.capacity.allowed_for(pod).binary_search(&at).is_ok()
+                    && self.capacity.capacity[at].free.covers(&pod.requests)
+            };
+            of_node = of_node.or(self.capacity.waiting.iter().any(fits).then_some(Reason::Awaited));
         }
         blockers.extend(of_node.map(ageless));
         blockers
@@ -143,7 +151,7 @@ impl<'a> Rules<'a> {
         }
         if let Some(name) = node.pool() {
             let pool = self.pools.iter().find(|pool| pool.name() == name)?;
-            let Disruption { consolidation_policy, consolidate_after } = &pool.spec.disruption;
+            let Disruption { consolidation_policy, consolidate_after, .. } = &pool.spec.disruption;
             return (pool.is_static()
                 || consolidate_after == "Never"
                 || consolidation_policy == "WhenEmpty" && has_pods)

@@ -18,6 +18,10 @@ use strum::EnumMessage;
 #[strum(serialize_all = "kebab-case", const_into_str)]
 #[serde(into = "&str")]
 pub enum Reason {
+    #[strum(message = "the node is new, and takes no pods yet")]
+    Starting,
+    #[strum(message = "pods are waiting that fit the node")]
+    Awaited,
     #[strum(message = "no autoscaler looks after it, or scale-down is switched off")]
     NoAutoscaler,
     #[strum(

@@ -13,8 +13,11 @@ pub struct WaitingPods {
     pub reason: &'static str,
     /// The oldest first.
     pub pods: Vec<WaitingPod>,
+    /// What it has said about the oldest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaler: Option<String>,
     #[serde(skip)]
-    wait: WaitReason,
+    pub wait: WaitReason,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,7 +44,7 @@ impl WaitingPods {
         });
         let groups = grouped(keyed).into_iter().map(|(wait, mut pods)| {
             pods.sort();
-            Self { reason: wait.label(), pods, wait }
+            Self { reason: wait.label(), pods, autoscaler: None, wait }
         });
         groups.collect()
     }
@@ -56,10 +59,11 @@ impl WaitingPods {
         };
         let longest = self.pods.first().map_or(now, |pod| pod.since);
         format!(
-            "{} {what}, for up to {}: {}.",
+            "{} {what}, for up to {}: {}.{}",
             count(self.pods.len(), "pod has waited", "pods have waited"),
             age(longest, now),
             some_of(self.pods.iter().map(|it| it.pod.path())),
+            self.autoscaler.as_ref().map(|it| format!(" {it}.")).unwrap_or_default(),
         )
     }
 }

@@ -151,7 +151,7 @@ async fn sweep_gradually(
     webhook: &dyn Webhook,
     term: Term,
 ) -> anyhow::Result<bool> {
-    let mut pods = gated::list(client).await?;
+    let mut pods = gated::list(client, None).await?;
     pods.sort_by_key(|pod| pod.gated().map(|unbound| unbound.created));
     let (mut released, mut outcome) = (0, Ok(()));
     // On time, even if an earlier batch hangs.

@@ -158,10 +158,12 @@ fn message(condition: &Condition, refusal: Option<&str>) -> String {
     message
 }
 
-/// In all namespaces.
-pub async fn list(client: &Client) -> Result<Vec<Pod>, CallError> {
+/// In all namespaces, unless one is named.
+pub async fn list(client: &Client, namespace: Option<&str>) -> Result<Vec<Pod>, CallError> {
     let gated = |json: &str| Ok(Some(Pod::read(json)?).filter(|pod| pod.gated().is_some()));
-    let pods = watch::list::<PodKind, _>(client, "spec.nodeName=,status.phase=Pending", gated);
+    let api = namespace
+        .map_or_else(|| Pods::all(client.clone()), |it| Pods::namespaced(client.clone(), it));
+    let pods = watch::list(&api, "spec.nodeName=,status.phase=Pending", gated);
     Ok(pods.await?.into_iter().map(|(_, pod)| pod).collect())
 }
 

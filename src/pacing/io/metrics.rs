@@ -136,12 +136,12 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub(super) fn note_lost_work(&self, lost: LostWork) {
+    pub fn note_lost_work(&self, lost: LostWork) {
         self.reclaimed.inc_by(lost.jobs);
         self.lost_cpu_seconds.with_label_values(&[""; 0]).inc_by(lost.cpu_seconds);
     }
 
-    pub(super) fn note_node_use(&self, current: &NodeUse, passed: Duration) {
+    pub fn note_node_use(&self, current: &NodeUse, passed: Duration) {
         for (counters, labels, amount) in [
             (&self.node_seconds, &["busy"][..], current.busy_nodes),
             (&self.node_seconds, &["empty"], current.empty_nodes),

@@ -32,7 +32,7 @@ impl Swept {
 }
 
 pub async fn release_all(client: &Client, why: ReleaseReason) -> Result<Swept, CallError> {
-    Ok(release(client, &gated::list(client).await?, why).await)
+    Ok(release(client, &gated::list(client, None).await?, why).await)
 }
 
 /// Namespaces take turns, and one where a write has hung gets no more, so that it holds up no other.

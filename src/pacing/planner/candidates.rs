@@ -40,6 +40,8 @@ struct Rules<'a> {
     placement: &'a str,
     wants_accelerator: bool,
     avoids_spot: bool,
+    /// It waits for the kind of node that it prefers.
+    insists: bool,
     /// If some node has refused pods of its kind.
     refused_kind: Option<RulesHash>,
 }
@@ -51,6 +53,8 @@ pub struct Groups<'a, 'n> {
     replicas: Vec<usize>,
     candidates: HashMap<Rules<'a>, Rc<[Candidate]>>,
     groups: HashMap<(Rules<'a>, Size<'a>), Group>,
+    /// By node rules, those that require what they prefer.
+    preferred: HashMap<&'a str, Option<Rc<str>>>,
 }
 
 /// What decides whether a pod fits a node: its requests with and without raises, its use, and its cap.
@@ -70,6 +74,7 @@ impl<'a, 'n> Groups<'a, 'n> {
             replicas,
             candidates: HashMap::default(),
             groups: HashMap::default(),
+            preferred: HashMap::default(),
         }
     }
 
@@ -77,11 +82,23 @@ impl<'a, 'n> Groups<'a, 'n> {
         self.groups.len()
     }
 
-    pub fn of(&mut self, pod: &'a Pod, unbound: &'a UnboundInfo, avoids_spot: bool) -> Group {
+    pub fn requiring_preference(&mut self, placement: &'a str) -> Option<Rc<str>> {
+        let rules = || Placement::requiring_preference(placement).map(Rc::from);
+        self.preferred.entry(placement).or_insert_with(rules).clone()
+    }
+
+    pub fn of(
+        &mut self,
+        pod: &'a Pod,
+        unbound: &'a UnboundInfo,
+        avoids_spot: bool,
+        insists: bool,
+    ) -> Group {
         let rules = Rules {
             placement: &unbound.placement,
             wants_accelerator: has_accelerator(&pod.requests),
             avoids_spot,
+            insists,
             refused_kind: Some(unbound.kind).filter(|kind| self.ignored.has_any_of(*kind)),
         };
         let key = (
@@ -100,12 +117,20 @@ impl<'a, 'n> Groups<'a, 'n> {
 
     fn find(&self, rules: Rules<'_>) -> Rc<[Candidate]> {
         let placement = Placement::read(rules.placement);
+        let preferred = self.preferred.get(rules.placement).filter(|_| rules.insists);
+        let preferred = preferred.and_then(|it| Placement::read(it.as_ref()?));
         let candidate = |&index: &usize| {
             let node = self.nodes.all[index].node;
             let tier = placement.as_ref()?.tier_of(node)?;
             let has_refused_its_kind =
                 rules.refused_kind.is_some_and(|kind| self.ignored.has(kind, node.name()));
-            let is_open = !(rules.avoids_spot && Spot::is_kind_of(node));
+            let is_preferred = preferred.as_ref().is_none_or(|it| it.tier_of(node).is_some());
+            // A node that runs a service stays anyway, so its room is cheaper than any spot node.
+            let NodeInfo { after_jobs, when_empty, .. } = &self.nodes.all[index];
+            let is_open = match Spot::is_kind_of(node) {
+                true => is_preferred && !rules.avoids_spot,
+                false => is_preferred || after_jobs != when_empty,
+            };
             is_open.then_some(Candidate {
                 node: index,
                 preference: Preference { has_refused_its_kind, tier },

@@ -15,6 +15,7 @@ use foldhash::{HashMap, HashSet};
 use super::nodes::Nodes;
 use super::queued_pod::QueuedPod;
 use super::released::AtTheScheduler;
+use super::take_back::take_back;
 use super::victims::Victims;
 use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
@@ -51,7 +52,8 @@ pub fn send_to_scheduler<'a>(
     already_there.sort_by_key(|it| it.pod.pod.priority);
     let mut sent = HashSet::default();
     let mut send = |sender: &mut Sender<'_, 'a>, pod: &QueuedPod<'a>, why| {
-        if sent.insert(pod.uid) {
+        // At its own request, it may need no victim.
+        if !(why == ReleaseReason::Preempts && take_back(pod, plan)) && sent.insert(pod.uid) {
             sender.trials.add(pod, true);
             sender.preempting += usize::from(why == ReleaseReason::Preempts);
             sender.join_line(pod);
@@ -92,7 +94,7 @@ pub fn send_to_scheduler<'a>(
 }
 
 fn is_held_on_purpose(pod: &QueuedPod<'_>) -> bool {
-    pod.avoids_spot || !pod.slack.is_zero()
+    pod.avoids_spot || pod.asks_for.is_some() || !pod.slack.is_zero()
 }
 
 /// There is nothing to find out about such a pod. The scheduler would take it.

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::candidates::Groups;
 use super::nodes::Nodes;
@@ -44,6 +44,7 @@ impl<'a> Queue<'a> {
     ) -> Self {
         let (mut queue, mut retries) = (Self::default(), Retries::default());
         let mut groups = Groups::new(nodes, &state.ignored_nominations);
+        let disabled = HashSet::from_iter(state.disabled_namespaces());
         for (uid, tracked) in &state.pods {
             let more_memory = more_memory_for(tracked, state, now);
             let is_resized = more_memory.is_some();
@@ -59,7 +60,17 @@ impl<'a> Queue<'a> {
                 Some(WriteState::Failed(WriteFailure::Unanswered)) => tracked.sent_to.is_some(),
                 _ => false,
             };
-            if pod.pod.stage == Stage::Gated && !may_be_released && is_resized {
+            if pod.pod.stage == Stage::Gated
+                && !may_be_released
+                && disabled.contains(&*pod.pod.namespace)
+            {
+                let write = match pod.pod.is_raised() && !tracked.has_tried(&Resize::TakeBack) {
+                    true => PodWrite::Resize(Resize::TakeBack),
+                    false => PodWrite::Release { node: None, why: ReleaseReason::Disabled },
+                };
+                plan.steps.extend((!pod.is_busy).then(|| pod.step(write)));
+                continue;
+            } else if pod.pod.stage == Stage::Gated && !may_be_released && is_resized {
                 queue.aside.push((pod, WaitReason::Start));
                 continue;
             } else if pod.pod.stage == Stage::Gated && !may_be_released {
@@ -124,5 +135,10 @@ fn more_memory_for(tracked: &TrackedPod, state: &State, now: SystemTime) -> Opti
     let pod = Some(&tracked.pod).filter(|it| it.resizing.is_some())?;
     let is_at_work =
         pod.kill.is_none() && pod.run?.since.is_some_and(|since| now >= since + JUST_STARTED);
-    state.known_use.resize_for(pod).filter(|resize| !is_at_work && !tracked.has_tried(resize))
+    // A raise that was just taken back would keep it from its node again.
+    let is_taken_back = pod.kill.is_none() && tracked.has_tried(&Resize::TakeBack);
+    state
+        .known_use
+        .resize_for(pod)
+        .filter(|it| !is_at_work && !is_taken_back && !tracked.has_tried(it))
 }

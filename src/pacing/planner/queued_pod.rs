@@ -1,5 +1,6 @@
 //! A paced pod that has no node, with all that a round needs to know of it.
 
+use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use super::candidates::{Group, Groups};
@@ -37,6 +38,8 @@ pub struct QueuedPod<'a> {
     pub follows_nomination: bool,
     /// It follows a reclaim, and until it is late it takes no spot node, so that another node is added.
     pub avoids_spot: bool,
+    /// While it may ask Cluster Autoscaler for the kind of node that it prefers: the node rules that require it.
+    pub asks_for: Option<Rc<str>>,
 }
 
 impl<'a> QueuedPod<'a> {
@@ -63,6 +66,14 @@ impl<'a> QueuedPod<'a> {
         let avoids_spot = pod.attempt.follows_a_reclaim
             && now < limits.late
             && state.reclaims.knows_other_nodes_for(&unbound.placement);
+        // A pod's own preference is worth less than its turn, its right to preempt, or its time-out.
+        let is_steered = pod.attempt.is_steered;
+        let has_time = now < limits.late && !limits.is_urgent(now) && pod.gated().is_some();
+        let may_ask = state.preferences.has_cluster_autoscaler
+            && has_time
+            && (is_steered || pod.priority <= 0);
+        let asks_for = may_ask.then(|| groups.requiring_preference(&unbound.placement)).flatten();
+        let asks_for = asks_for.filter(|rules| state.preferences.may_ask_for(rules, now));
         let room_since = tracked.room_since.unwrap_or(now);
         let start_time = state.recent_pods.start_time_in(&pod.namespace);
         Some(Self {
@@ -70,7 +81,8 @@ impl<'a> QueuedPod<'a> {
             tracked,
             pod,
             unbound,
-            group: groups.of(pod, unbound, avoids_spot),
+            group: groups.of(pod, unbound, avoids_spot, is_steered && asks_for.is_some()),
+            asks_for,
             settings,
             limit: settings.max_starting_per_node as usize,
             limits,

@@ -13,7 +13,7 @@ use super::nodes::Nodes;
 use super::queued_pod::QueuedPod;
 use super::room::Room;
 use crate::k8s::object::Uid;
-use crate::k8s::quantity::Resource;
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::pacing::placeholder::Fills;
 use crate::pacing::plan::{Plan, PodWrite};
@@ -23,16 +23,24 @@ use crate::pacing::{Placeholder, WaitReason};
 /// A pod keeps to its reserved node. Until then, the pods of a burst can still be sorted by run time.
 const RESERVE_AFTER: Duration = Duration::from_secs(5);
 
+/// The size of a node that is not there yet is not known, so a placeholder stands for only this much.
+const BUNDLE: [Quantity; 2] = [Quantity::ONE, Quantity::from_units(2 << 30)];
+/// The pods beyond these are asked for once the first nodes have come.
+const MOST_BUNDLES: usize = 256;
+
 /// This close to a pod's deadline, the time that others spend queueing could be its end.
 const HURRY: Duration = Duration::from_mins(2);
 
+/// The pods that can share a placeholder: by their node rules, their cap and, for a bundle, their size.
+type Kind<'a> = (Box<str>, Option<&'a PodsPerNodeCap>, Option<Resources>);
+
 #[derive(Default)]
 pub struct Demand<'a> {
-    /// The pods whose requests fit a node. Autoscalers would add none for them, so placeholders ask instead.
-    fit_by_requests: HashSet<&'a Uid>,
+    /// Autoscalers would add no node for these pods, or the wrong kind, so placeholders ask instead.
+    stood_in_for: HashSet<&'a Uid>,
     placeholders: Vec<Placeholder>,
-    /// By node rules and cap: the placeholder that is being filled.
-    filling: HashMap<(&'a str, Option<&'a PodsPerNodeCap>), usize>,
+    /// The index of the placeholder that is being filled.
+    filling: HashMap<Kind<'a>, usize>,
     /// By node. An autoscaler would count the room of its assigned pods as free for the marked ones.
     is_contested: Vec<bool>,
     /// By node. A pod that is about to be given up on waits for its room, so no start there may be put off.
@@ -61,7 +69,9 @@ impl<'a> Demand<'a> {
                 |node: usize| free[node].covers(requests) && !room_left.admits(pod.pod, node);
             if let Some(node) = cursors.first(&pod.group, is_ours) {
                 free[node].subtract(requests);
-                demand.add_to_placeholder(pod, &nodes.all[node].when_empty);
+                demand.add_to_placeholder(pod, Some(&nodes.all[node].when_empty));
+            } else if pod.asks_for.is_some() {
+                demand.add_to_placeholder(pod, None);
             } else if seen.insert((pod.group.number, is_in_a_hurry)) {
                 let is_large_enough =
                     |it: &usize| nodes.all[*it].node.allocatable().covers(requests);
@@ -74,31 +84,36 @@ impl<'a> Demand<'a> {
         demand
     }
 
-    /// No placeholder may ask for more than a new node of that kind would offer.
-    fn add_to_placeholder(&mut self, pod: &QueuedPod<'a>, node: &Resources) {
-        self.fit_by_requests.insert(pod.uid);
-        let (placement, cap, requests) =
-            (&pod.unbound.placement, pod.unbound.cap.as_ref(), &pod.pod.footprint());
+    /// With `node`, it asks for a whole one like that. It may ask for no more than such a node would offer.
+    fn add_to_placeholder(&mut self, pod: &QueuedPod<'a>, node: Option<&Resources>) {
+        self.stood_in_for.insert(pod.uid);
+        let placement = Box::<str>::from(pod.asks_for.as_deref().unwrap_or(&pod.unbound.placement));
+        let (cap, requests) = (pod.unbound.cap.as_ref(), pod.pod.footprint());
+        let key = (placement.clone(), cap, node.is_none().then(|| requests.clone()));
         let mut number = 0;
-        if let Some(index) = self.filling.get(&(&**placement, cap)) {
+        if let Some(index) = self.filling.get(&key) {
             let open = &mut self.placeholders[*index];
             let mut together = open.requests.clone();
-            together.add(requests);
-            if open.vacancies > 0 && node.covers(&together) {
+            together.add(&requests);
+            let is_small = || {
+                Resource::ALL.iter().all(|it| together.get(*it) <= BUNDLE[*it as usize])
+                    && together.extended().next().is_none()
+            };
+            if open.vacancies > 0 && node.map_or_else(is_small, |node| node.covers(&together)) {
                 (open.requests, open.pods, open.vacancies) =
                     (together, open.pods + 1, open.vacancies - 1);
                 return;
             }
             number = open.number + 1;
         }
-        self.filling.insert((placement, cap), self.placeholders.len());
-        let fills = cap.map_or_else(
-            || Fills::Cpu(node.get(Resource::Cpu)),
-            |it| Fills::Cap(it.selector.clone()),
-        );
-        let placement = placement.clone();
-        let (requests, vacancies) =
-            (requests.clone(), cap.map_or(u32::MAX, |it| it.most.saturating_sub(1)));
+        let fills = match (node, cap) {
+            (None, _) if self.placeholders.len() >= MOST_BUNDLES => return,
+            (None, _) => Fills::Nothing(requests.clone()),
+            (Some(_), Some(cap)) => Fills::Cap(cap.selector.clone()),
+            (Some(node), None) => Fills::Cpu(node.get(Resource::Cpu)),
+        };
+        self.filling.insert(key, self.placeholders.len());
+        let vacancies = cap.map_or(u32::MAX, |it| it.most.saturating_sub(1));
         self.placeholders.push(Placeholder {
             placement,
             fills,
@@ -140,7 +155,7 @@ impl<'a> Demand<'a> {
             write(pod, mark(pod, false, WaitReason::Window));
         }
         for pod in without_room {
-            write(pod, mark(pod, !self.fit_by_requests.contains(pod.uid), WaitReason::Node));
+            write(pod, mark(pod, !self.stood_in_for.contains(pod.uid), WaitReason::Node));
         }
         for &Assigned { pod, node } in assigned {
             let name = nodes.all[node].node.name();

@@ -64,6 +64,7 @@ impl Pod {
             name_hash: hash((namespace, &pod.metadata.name)),
             requests,
             priority: pod.spec.priority,
+            is_patched: pod.annotation(names::POLICIES).is_some(),
             is_daemon: pod.is_daemon(),
             is_replica: labels.get("app.kubernetes.io/name") == Some("jobpack")
                 && matches!(

@@ -106,6 +106,10 @@ impl Resizing {
             Resize::TakeBack => {
                 let requests = sizes.iter_mut().zip(container.own_requests);
                 requests.for_each(|(size, own)| *size = own.map_or(*size, |own| own.min(*size)));
+                // The API server refuses to change its QoS class.
+                if self.is_guaranteed() {
+                    sizes[MEMORY_LIMIT] = sizes[MEMORY_REQUEST];
+                }
             }
             Resize::RestoreMemory => {
                 let own = container.own_requests[MEMORY_REQUEST].unwrap_or_default();
@@ -126,6 +130,12 @@ impl Resizing {
             }
         }
         sizes
+    }
+
+    fn is_guaranteed(&self) -> bool {
+        self.containers
+            .iter()
+            .all(|it| it.sizes[..2] == it.sizes[2..] && !it.sizes.contains(&Quantity::ZERO))
     }
 
     pub fn may_raise_a_limit(&self) -> bool {
@@ -167,7 +177,7 @@ impl Resizing {
 impl Resize {
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::TakeBack => "its own raise kept a pod from a node",
+            Self::TakeBack => "its own raise must keep no pod from a node",
             Self::RestoreMemory | Self::RaiseLimit(..) => {
                 "a run of this workload ran out of memory"
             }

@@ -51,6 +51,11 @@ impl Entry {
         Ok(value.unwrap_or_default())
     }
 
+    pub async fn read_unzipped(&mut self) -> Result<Vec<u8>> {
+        let stored = self.read().await?;
+        Ok(super::table_file::unzip(&self.to_string(), stored)?)
+    }
+
     /// Another key's text, as last read.
     pub fn beside(&self, key: &str) -> Option<&str> {
         Some(self.stored.as_ref()?.data.as_ref()?.get(key)?)

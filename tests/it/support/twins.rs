@@ -59,22 +59,25 @@ impl Twins {
         std::thread::scope(|scope| cases.iter().for_each(|case| drop(scope.spawn(|| case(self)))));
     }
 
+    pub fn side(&self, case: &str, has_jobpack: bool) -> Side<'_> {
+        let (cluster, word) =
+            (&self.installation.cluster, if has_jobpack { "with" } else { "without" });
+        let (name, neighbour) = (format!("{case}-{word}"), format!("{case}-{word}-other"));
+        cluster.add_namespaces(&[&name, &neighbour]);
+        let labels = json!({"metadata": {"labels": {"jobpack.dev/enabled": "false"}}});
+        for namespace in [&name, &neighbour].into_iter().filter(|_| !has_jobpack) {
+            cluster.api.patch(&format!("/api/v1/namespaces/{namespace}"), &labels).unwrap();
+            wait_for("the API server to leave the namespace alone", || {
+                let pod = cluster.api.dry_run_pod(namespace, &plain::job("probe", 0)).unwrap();
+                pod["metadata"]["labels"]["group"].is_null().then_some(())
+            });
+        }
+        Side { twins: self, api: &cluster.api, name, neighbour, has_jobpack }
+    }
+
     /// Gives the outcome without jobpack, and that with it.
     pub fn play<T: Send>(&self, case: &str, play: impl Fn(&Side<'_>) -> T + Sync) -> [T; 2] {
-        let cluster = &self.installation.cluster;
-        let sides = [("without", false), ("with", true)].map(|(word, has_jobpack)| {
-            let (name, neighbour) = (format!("{case}-{word}"), format!("{case}-{word}-other"));
-            cluster.add_namespaces(&[&name, &neighbour]);
-            let labels = json!({"metadata": {"labels": {"jobpack.dev/enabled": "false"}}});
-            for namespace in [&name, &neighbour].into_iter().filter(|_| !has_jobpack) {
-                cluster.api.patch(&format!("/api/v1/namespaces/{namespace}"), &labels).unwrap();
-                wait_for("the API server to leave the namespace alone", || {
-                    let pod = cluster.api.dry_run_pod(namespace, &plain::job("probe", 0)).unwrap();
-                    pod["metadata"]["labels"]["group"].is_null().then_some(())
-                });
-            }
-            Side { twins: self, api: &cluster.api, name, neighbour, has_jobpack }
-        });
+        let sides = [false, true].map(|has_jobpack| self.side(case, has_jobpack));
         std::thread::scope(|scope| {
             let plays = sides.each_ref().map(|side| scope.spawn(|| play(side)));
             plays.map(|play| play.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))

@@ -48,29 +48,45 @@ pub fn cluster_autoscaler(clinic: &Clinic) {
     );
 }
 
-/// The controller is a Lease that nothing renews.
 pub fn scale_down_delay(clinic: &Clinic) {
-    const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/jobpack-system/leases";
-    let finds = |empty_cpu: u32, flag: &str, expected: &[&str]| {
+    const CONFIG_MAPS: &str = "/api/v1/namespaces/jobpack-system/configmaps";
+    let finds = |empty_seconds: u32, flags: &[&str], expected: &[&str]| {
         run(
             clinic,
             "ca",
             "example.com/cluster-autoscaler:v1.34.5",
-            &[&SOUND_FLAGS[..], &[flag]].concat(),
+            &[&SOUND_FLAGS[..], flags].concat(),
         );
-        let hours = json!({"busyNodes": 6, "emptyNodes": 2, "busyCpu": 100, "emptyCpu": empty_cpu, "neededCpu": 75});
-        let lease = json!({
-            "metadata": {"name": "jobpack-controller", "annotations": {"jobpack.dev/node-hours": hours.to_string()}},
-            "spec": {"holderIdentity": "a", "renewTime": "2100-01-01T00:00:00.000000Z"},
-        });
-        clinic.api().create(LEASES, &lease).unwrap();
+        let row = format!("2100-01-01,team,report,true,20000,0,0,{empty_seconds},1");
+        clinic
+            .api()
+            .create(
+                CONFIG_MAPS,
+                &json!({"metadata": {"name": "jobpack-cost"}, "data": {"cost.csv": row}}),
+            )
+            .unwrap();
         let finding = clinic.finds(&[], expected);
-        clinic.api().delete(&format!("{LEASES}/jobpack-controller")).unwrap();
+        clinic.api().delete(&format!("{CONFIG_MAPS}/jobpack-cost")).unwrap();
         finding
     };
-    says(&finds(50, "-v=1", &["scale-down-delay ca"]), "problem", "empty nodes are 33%");
-    finds(20, "-v=1", &[]);
-    finds(50, "--scale-down-unneeded-time=1m", &[]);
+    let short = [
+        "--scale-down-unneeded-time=1m",
+        "--scale-down-delay-after-add=1m",
+        "--unremovable-node-recheck-timeout=1m",
+    ];
+    let finding = finds(10_000, &short[..1], &["scale-down-delay ca"]);
+    says(&finding, "problem", "empty nodes are 33%");
+    says(
+        &finding,
+        "cure",
+        "set --scale-down-delay-after-add=1m (now 10m), and --unremovable-node-recheck-timeout=1m (now 5m)",
+    );
+    finds(1000, &[], &[]);
+    finds(10_000, &short, &[]);
+    clinic.finds_under(
+        "spot: {provider: eks, mode: prefer}",
+        &["preference-ignored trial", "no-controller trial"],
+    );
 }
 
 /// Beside Cluster Autoscaler, a group that is at zero may have what no node has.

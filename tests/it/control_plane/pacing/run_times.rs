@@ -37,11 +37,6 @@ fn the_long_jobs_of_a_burst_share_a_node_and_the_hours_are_counted() {
     let [nodes, cpu] = ["jobpack_job_node_seconds_total", "jobpack_job_node_cpu_seconds_total"]
         .map(|series| paced.controller().metric(series));
     assert!((cpu / nodes - 16.0).abs() < 1e-6, "{cpu} {nodes}");
-    let lease = "/apis/coordination.k8s.io/v1/namespaces/jobpack-system/leases/jobpack-controller";
-    wait_for("the hours on the Lease", || {
-        let lease = paced.cluster().api.get(lease).unwrap();
-        lease["metadata"]["annotations"]["jobpack.dev/node-hours"].as_str().map(drop)
-    });
 }
 
 #[test]
