@@ -17,6 +17,10 @@ use crate::usage::learn::LearnedUse;
 const FRESH_FOR: Duration = Duration::from_mins(5);
 /// A pod that has had its node for this long with no sample is stuck, or will get none.
 const FIRST_SAMPLE_WITHIN: Duration = Duration::from_mins(3);
+/// A pod has shown what it uses once it has run for a quarter of its run time, or for this long.
+const SETTLES_WITHIN: Duration = Duration::from_mins(2);
+/// Fewer runs than this say little about the next.
+const RUNS_TO_TRUST: usize = 3;
 /// By resource, the share of what was taken off a pod's request that its node keeps in reserve.
 const RESERVE: [f64; 2] = [0.1, 0.25];
 
@@ -28,7 +32,10 @@ pub struct KnownUse {
     pub has_metrics_api: bool,
     learned: HashMap<WorkloadId, WorkloadUse>,
     siblings: HashMap<WorkloadId, (WorkloadUse, SystemTime)>,
+    /// The most that a sibling used which had settled, and had all the CPU that it wanted.
+    settled: HashMap<WorkloadId, (Use, SystemTime)>,
     kills: HashMap<WorkloadId, Kill>,
+    last_samples: Option<SystemTime>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,6 +43,7 @@ struct WorkloadUse {
     used: Use,
     /// It has been seen with all the CPU that it wanted.
     has_run_freely: bool,
+    runs: usize,
     raise: Option<Resize>,
 }
 
@@ -49,12 +57,13 @@ struct Kill {
 impl KnownUse {
     pub fn set_learned<'a>(&mut self, rows: impl Iterator<Item = LearnedUse<'a>>) {
         self.learned.clear();
-        for LearnedUse { namespace, workload, container, used, evidence } in rows {
+        for LearnedUse { namespace, workload, container, used, runs, evidence } in rows {
             let sum = self
                 .learned
                 .entry(WorkloadId::new(namespace, workload, evidence.asks))
                 .or_default();
             sum.used = [0, 1].map(|index| sum.used[index] + used[index]);
+            sum.runs = sum.runs.max(runs);
             sum.has_run_freely |= evidence.free_runs > 0;
             if let Some(limit) = evidence.killed_at {
                 sum.raise = Some(Resize::RaiseLimit(container.into(), limit));
@@ -69,6 +78,7 @@ impl KnownUse {
         running: impl Iterator<Item = (WorkloadId, Use, bool)>,
         now: SystemTime,
     ) {
+        self.last_samples = Some(now);
         let mut by_workload = HashMap::<_, Vec<_>>::default();
         running.for_each(|(workload, used, is_free)| {
             by_workload.entry(workload).or_default().push((used, is_free))
@@ -79,14 +89,30 @@ impl KnownUse {
             };
             let (bytes, has_run_freely) = (mean(&pods, 1), pods.iter().any(|it| it.1));
             pods.retain(|(_, is_free)| *is_free == has_run_freely);
-            let mut seen =
-                WorkloadUse { used: [mean(&pods, 0), bytes], has_run_freely, raise: None };
+            let mut seen = WorkloadUse {
+                used: [mean(&pods, 0), bytes],
+                has_run_freely,
+                ..WorkloadUse::default()
+            };
             if let Some((earlier, _)) =
                 self.siblings.get(&workload).filter(|it| it.0.has_run_freely && !has_run_freely)
             {
                 (seen.used[0], seen.has_run_freely) = (seen.used[0].max(earlier.used[0]), true);
             }
             self.siblings.insert(workload, (seen, now));
+        }
+    }
+
+    pub fn note_settled(
+        &mut self,
+        running: impl Iterator<Item = (WorkloadId, Use)>,
+        now: SystemTime,
+    ) {
+        for (workload, used) in running {
+            let earlier =
+                self.settled.get(&workload).filter(|it| it.1 == now).map_or(used, |it| it.0);
+            self.settled
+                .insert(workload, ([0, 1].map(|index| used[index].max(earlier[index])), now));
         }
     }
 
@@ -103,6 +129,7 @@ impl KnownUse {
 
     pub fn forget_old(&mut self, now: SystemTime) {
         self.siblings.retain(|_, (_, seen)| *seen + REMEMBERED_FOR > now);
+        self.settled.retain(|_, (_, seen)| *seen + FRESH_FOR > now);
         self.kills.retain(|_, kill| kill.time + FRESH_FOR * 2 > now);
     }
 
@@ -125,7 +152,8 @@ impl KnownUse {
         let siblings = self.siblings.get(&workload);
         let has_run_freely =
             row.into_iter().chain(siblings.map(|it| &it.0)).any(|it| it.has_run_freely);
-        let mut known = WorkloadUse { has_run_freely, ..WorkloadUse::default() };
+        let runs = row.map_or(0, |it| it.runs);
+        let mut known = WorkloadUse { has_run_freely, runs, ..WorkloadUse::default() };
         let siblings =
             siblings.filter(|(_, seen)| row.is_none() || now < *seen + FRESH_FOR).map(|it| &it.0);
         for source in row.into_iter().chain(siblings) {
@@ -136,11 +164,21 @@ impl KnownUse {
         known
     }
 
-    /// Of its workload, whatever the pod asks for.
-    pub fn measured(&self, pod: &Pod, now: SystemTime) -> Option<Resources> {
-        let known =
-            Some(self.of_workload(pod.run?.workload?, now)).filter(|it| it.used[0] > 0.0)?;
-        Some(Resources::of(Resource::ALL.map(|it| it.rounded(known.used[it as usize]))))
+    /// What it really needs, whatever it asks for. This run counts for more than earlier ones, and a pod that
+    /// was lowered keeps what it was left.
+    pub fn needed_now(&self, pod: &Pod, sample: Option<Use>, now: SystemTime) -> Resources {
+        let workload = pod.run.and_then(|run| run.workload).filter(|_| !pod.is_lowered());
+        let measured = workload.and_then(|workload| {
+            let settled =
+                self.settled.get(&workload).filter(|it| now < it.1 + FRESH_FOR).map(|it| it.0);
+            let known = || Some(self.of_workload(workload, now).used).filter(|it| it[0] > 0.0);
+            let (own, like) = (sample.unwrap_or_default(), settled.or_else(known)?);
+            Some([0, 1].map(|index| own[index].max(like[index]).min(pod.limits[index].into())))
+        });
+        let measured = sample.filter(|_| has_settled(pod, now) && !pod.is_lowered()).or(measured);
+        Resources::of(measured.map_or(pod.expected_use().amounts(), |used| {
+            Resource::ALL.map(|it| it.rounded(used[it as usize]))
+        }))
     }
 
     /// `None` where its requests say it all.
@@ -176,8 +214,20 @@ impl KnownUse {
             && pod.run.is_some_and(|run| {
                 run.since.or(bound).is_none_or(|since| now < since + FIRST_SAMPLE_WITHIN)
             });
-        let is_unknown = self.has_metrics_api && awaits_a_sample && !known.has_run_freely;
+        // A lowered pod has no room to be wrong in, so it takes a running sibling's sample to trust its row.
+        let sibling = pod.run.and_then(|run| self.siblings.get(&run.workload?));
+        let is_trusted = sibling.is_some_and(|(_, seen)| Some(*seen) == self.last_samples)
+            || known.runs >= RUNS_TO_TRUST && !pod.is_lowered();
+        let is_unknown =
+            self.has_metrics_api && awaits_a_sample && !(known.has_run_freely && is_trusted);
         (is_unknown || expected != pod.requests || reserve != Resources::default())
             .then(|| Estimate { expected, reserve, is_unknown }.into())
     }
+}
+
+pub fn has_settled(pod: &Pod, now: SystemTime) -> bool {
+    pod.run.is_some_and(|run| {
+        let takes = (run.expected.unwrap_or(SETTLES_WITHIN) / 4).min(SETTLES_WITHIN);
+        run.since.is_some_and(|since| now >= since + takes)
+    })
 }

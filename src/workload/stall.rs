@@ -18,7 +18,7 @@ pub enum Stall {
 }
 
 impl Stall {
-    pub fn of(pod: &PodSummary, is_helper: impl Fn(&str) -> bool) -> Option<(Self, Timestamp)> {
+    pub fn of(pod: &PodSummary, is_sidecar: impl Fn(&str) -> bool) -> Option<(Self, Timestamp)> {
         let status = &pod.status;
         let began = status.start_time.or(pod.metadata.creation_timestamp).unwrap_or_default();
         let last_end = |all: &[&ContainerStatus]| {
@@ -33,19 +33,11 @@ impl Stall {
                 !pod.spec.init_containers.iter().any(|it| it.name == status.name && it.is_sidecar())
             };
             let steps: Vec<_> = status.init_container_statuses.iter().filter(is_step).collect();
-            return (!steps.iter().copied().any(is_running))
+            return (!steps.iter().copied().chain(&status.container_statuses).any(is_running))
                 .then(|| (Self::NeverStarted, last_end(&steps)));
         }
-        let is_sidecar = |status: &&ContainerStatus| match pod.annotation(DEFAULT_CONTAINER) {
-            _ if is_helper(&status.name) => true,
-            Some(main) if main == status.name => false,
-            _ => {
-                let is_first = pod.spec.containers.first().is_some_and(|it| it.name == status.name);
-                !is_first && is_named_as_a_sidecar(&status.name)
-            }
-        };
         let (sidecars, work): (Vec<_>, Vec<_>) =
-            status.container_statuses.iter().partition(is_sidecar);
+            status.container_statuses.iter().partition(|it| is_sidecar(&it.name));
         let has_ended = |status: &&ContainerStatus| {
             let end = status.state.as_ref().and_then(|state| state.terminated.as_ref());
             end.is_some_and(|end| end.exit_code == 0 || pod.spec.restart_policy == "Never")
@@ -60,9 +52,12 @@ fn is_running(status: &ContainerStatus) -> bool {
     status.state.as_ref().is_some_and(|state| state.running.is_some())
 }
 
-/// A step of Tekton's is work, whatever it is called.
-fn is_named_as_a_sidecar(name: &str) -> bool {
-    !name.starts_with("step-")
+/// Only a guess, which is good enough to tell of but not to act on. A step of Tekton's is work, whatever it is called.
+pub fn is_named_as_a_sidecar(pod: &PodSummary, name: &str) -> bool {
+    let is_main = pod.annotation(DEFAULT_CONTAINER) == Some(name)
+        || pod.spec.containers.first().is_some_and(|it| it.name == name);
+    !is_main
+        && !name.starts_with("step-")
         && name.split('-').any(|word| {
             SIDECAR_WORDS.iter().any(|it| word == *it || it.len() > 4 && word.contains(it))
         })

@@ -83,7 +83,8 @@ validations:
             old.?resources[?side][?name] == new.?resources[?side][?name]
             || old.?resources[?side][?name].hasValue() && new.?resources[?side][?name].hasValue()
             && variables.allowances.exists(it,
-              side == 'requests' && it[0] == old.name + ':' + name
+              (side == 'requests' || variables.old.status.?qosClass.orValue('') == 'Guaranteed' && !has(variables.old.spec.nodeName))
+                && it[0] == old.name + ':' + name
                 && quantity(new.resources[side][name]).compareTo(quantity(it[1])) == 0
               || name == 'memory' && it[0] == old.name + ':limit'
                 && quantity(new.resources[side][name]).isGreaterThan(quantity(old.resources[side][name]))

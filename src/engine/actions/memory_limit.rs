@@ -48,9 +48,7 @@ pub fn apply<'a>(
             continue;
         }
         draft.allow_resize(slot.name, Bound::MemoryLimit, most);
-        if !context.pass.started_guaranteed {
-            draft.allow_resize(slot.name, Bound::OwnRequest(MEMORY), slot.least_request(MEMORY));
-        }
+        draft.allow_resize(slot.name, Bound::OwnRequest(MEMORY), slot.least_request());
         // A quota may refuse a resize at no cost, but not the pod itself.
         let killed_at = rows.killed_at(slot.name).filter(|_| !has_quota).map(|it| it.value);
         let Some([request, to]) =

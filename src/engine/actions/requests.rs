@@ -69,6 +69,7 @@ pub fn change<'a>(
 
 fn carry_out<'a>(context: &mut ActionContext<'a, '_>, plan: &Plan<'a>) {
     let resource = plan.resource;
+    let mut was_best_effort = is_best_effort(&context.pass.draft) == Ok(true);
     for (index, slot) in plan.slots.iter().enumerate() {
         let to = slot.is_changed().then_some(slot.planned);
         let target = slot.target.map(|target| Target { held_by: plan.held_by(slot), ..target });
@@ -81,8 +82,18 @@ fn carry_out<'a>(context: &mut ActionContext<'a, '_>, plan: &Plan<'a>) {
         if to.is_some() {
             context.pass.draft.requests[index][resource as usize] = to;
         }
-        if let Some(own) = own_request(slot, resource).filter(|own| to.is_some_and(|to| to != *own))
-        {
+        if let Some(mut own) = own_request(slot).filter(|own| to.is_some_and(|to| to != *own)) {
+            // A resize cannot make a pod BestEffort again, so one request must stay. A full node may not have a
+            // millicore left, but it has a mebibyte.
+            if std::mem::take(&mut was_best_effort) {
+                match target {
+                    Ok(Target { basis: Basis::Learned(..), .. }) if resource == Resource::Cpu => {
+                        context.pass.draft.requests[index][Resource::Memory as usize] =
+                            Some(plan::margin(Resource::Memory));
+                    }
+                    _ => own = own.max(plan::margin(resource)),
+                }
+            }
             context.pass.draft.allow_resize(slot.name, Bound::OwnRequest(resource), own);
         }
         let (container, from, target) = (slot.name, slot.asked, target.ok());
@@ -91,9 +102,9 @@ fn carry_out<'a>(context: &mut ActionContext<'a, '_>, plan: &Plan<'a>) {
 }
 
 /// What the controller may set the request back to, if a row has changed it.
-fn own_request(slot: &Slot<'_>, resource: Resource) -> Option<Quantity> {
+fn own_request(slot: &Slot<'_>) -> Option<Quantity> {
     let Target { basis, least, .. } = slot.target.ok().filter(|_| slot.can_be_resized())?;
-    let own = slot.least_request(resource).max(least);
+    let own = slot.least_request().max(least);
     matches!(basis, Basis::Row(_) | Basis::Learned(..)).then_some(if slot.is_raised() {
         own.min(slot.planned)
     } else {

@@ -9,7 +9,6 @@ use crate::k8s::quantity::{Quantity, Resource};
 use crate::policy::{Direction, Sizing};
 use crate::usage::evidence::ABOUT;
 use crate::usage::{Found, PodRows};
-use crate::workload::start_timeouts::StartTimeout;
 
 /// The VerticalPodAutoscaler's mark. It evicts a pod whose requests are outside its own bounds.
 const VPA_UPDATES: &str = "vpaUpdates";
@@ -52,15 +51,10 @@ pub fn apply<'a>(context: &mut ActionContext<'a, '_>, sizing: &Sizing, rows: Opt
 
 /// A learned row is a bet. It raises a request only where the controller could take that back in time.
 fn bar_to_learned_raises(draft: &Draft<'_>) -> Option<Reason> {
-    // Such a pod would still need a millicore, which a full node does not have.
-    let has_no_way_back = || {
-        (draft.pod.may_be_tied_to_nodes() || StartTimeout::of(draft.pod).is_some())
-            && requests::is_best_effort(draft) == Ok(true)
-    };
     draft.bar_to_resizing.or_else(|| {
         let is_left_alone =
             draft.bar_to_gating.is_some() || pace::why_it_cannot_wait(draft).is_some();
-        (is_left_alone || has_no_way_back()).then_some(Reason::NoResize)
+        is_left_alone.then_some(Reason::NoResize)
     })
 }
 

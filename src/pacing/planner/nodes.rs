@@ -85,10 +85,16 @@ impl<'a> Nodes<'a> {
             unforeseen: 0,
             newest_rival: None,
         };
-        let mut creating = vec![0; listed.len()];
+        let (mut creating, mut stays) = (vec![0; listed.len()], vec![0.0; listed.len()]);
         for (uid, tracked) in &state.pods {
             let pod = &tracked.pod;
             let name = pod.node().or(pod.preempts_on.as_deref());
+            // A pod on its way counts too, or the next ones could be sent elsewhere.
+            if let Some(&index) =
+                name.or(tracked.sent_to.as_deref()).and_then(|it| nodes.by_name.get(it))
+            {
+                stays[index] += run_times.hold_on_its_node(pod, now);
+            }
             let Some(&index) = name.and_then(|name| nodes.by_name.get(name)) else { continue };
             nodes.room.take(pod, index);
             nodes.all[index].add(pod);
@@ -110,17 +116,17 @@ impl<'a> Nodes<'a> {
                 || nodes.all.iter().any(|node| node.after_jobs.covers(&it.pod.requests))
         };
         nodes.newest_rival = pending.filter(could_get_a_node).map(|it| it.arrival).max();
-        nodes.packing_order = nodes.rank(run_times, now);
+        nodes.packing_order = nodes.rank(&stays);
         nodes
     }
 
     /// By how long each stays, and then the fullest first.
-    fn rank(&self, run_times: &RunTimes<'_>, now: SystemTime) -> Vec<usize> {
+    fn rank(&self, stays: &[f64]) -> Vec<usize> {
         let open = self.all.iter().enumerate().filter(|(_, info)| info.node.takes_pods());
-        let mut ranked = Vec::from_iter(open.map(|(index, NodeInfo { node, pods, .. })| {
-            let stay: f64 = pods.iter().map(|pod| run_times.hold_on_its_node(pod, now)).sum();
-            (stay, self.room.load(index), node.name(), index)
-        }));
+        let mut ranked =
+            Vec::from_iter(open.map(|(index, info)| {
+                (stays[index], self.room.load(index), info.node.name(), index)
+            }));
         ranked.sort_unstable_by(|a, b| {
             b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(b.2))
         });

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::k8s::memory_kill::GROWTH;
 use crate::k8s::node::Node;
-use crate::k8s::quantity::Resource;
+use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 use crate::pacing::Pod;
 use crate::pacing::pod::LabelSet;
@@ -86,8 +86,7 @@ impl<'a> Room<'a> {
     #[inline]
     pub fn admits(&self, pod: &Pod, node: usize) -> bool {
         let is_safe = |resource| {
-            let own = pod.estimate.as_ref().map(|it| it.reserve.get(resource));
-            let reserve = self.reserve[node].get(resource).max(own.unwrap_or_default());
+            let reserve = self.reserve_with(pod, node, resource);
             resource == Resource::Cpu && reserve == Default::default()
                 || self.unused[node].get(resource) >= pod.expected_use().get(resource) + reserve
         };
@@ -99,6 +98,11 @@ impl<'a> Room<'a> {
         };
         self.fits(pod, &pod.requests, node)
             && (Resource::ALL.into_iter().all(is_safe) || is_as_good_as_it_gets())
+    }
+
+    pub fn reserve_with(&self, pod: &Pod, node: usize, resource: Resource) -> Quantity {
+        let own = pod.estimate.as_ref().map(|it| it.reserve.get(resource));
+        self.reserve[node].get(resource).max(own.unwrap_or_default())
     }
 
     /// Whether its pods would use more than the node has, with this one.

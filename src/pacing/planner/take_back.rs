@@ -12,7 +12,7 @@ use super::queue::Queue;
 use super::queued_pod::QueuedPod;
 use super::released::RETRY_TAKES;
 use super::room::Room;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
 use crate::pacing::plan::{Plan, PodWrite, Step};
 use crate::pacing::{ReleaseReason, Resize, State};
@@ -31,7 +31,7 @@ pub fn give_up_bets<'q, 'a>(
     now: SystemTime,
     plan: &mut Plan,
 ) -> Vec<&'q QueuedPod<'a>> {
-    let cursors = [(); 3].map(|()| Cursors::new(queue.groups));
+    let cursors = [(); 4].map(|()| Cursors::new(queue.groups));
     let mut judge = Judge {
         nodes,
         room: room_left,
@@ -40,6 +40,7 @@ pub fn give_up_bets<'q, 'a>(
         cursors,
         groups: HashMap::default(),
         raises: None,
+        overestimates: None,
     };
     for pod in queue.released.iter().filter(|it| it.pod.is_refused()) {
         // The scheduler knows of something that ties the pod to other nodes than those with room.
@@ -65,7 +66,7 @@ pub fn give_up_bets<'q, 'a>(
 }
 
 /// Whether there is a raise to take back.
-fn take_back(pod: &QueuedPod<'_>, plan: &mut Plan) -> bool {
+pub fn take_back(pod: &QueuedPod<'_>, plan: &mut Plan) -> bool {
     let is_raised = pod.pod.is_raised() && !pod.tracked.has_tried(&Resize::TakeBack);
     plan.steps
         .extend((is_raised && !pod.is_busy).then(|| pod.step(PodWrite::Resize(Resize::TakeBack))));
@@ -77,11 +78,13 @@ struct Judge<'j, 'a> {
     room: &'j mut Room<'a>,
     state: &'j State,
     now: SystemTime,
-    /// For room that is free, for room that is ample, and for room that raises hold.
-    cursors: [Cursors; 3],
+    /// For room that is free and for room that raises hold: first any, and then with enough left by use.
+    cursors: [Cursors; 4],
     groups: HashMap<usize, Outlook>,
     /// Seldom needed.
     raises: Option<Raises>,
+    /// By node, by how much more its pods are counted than they need now.
+    overestimates: Option<Vec<Resources>>,
 }
 
 /// By node, the room that each raise holds, and the step that takes it back unless that is under way.
@@ -110,34 +113,16 @@ impl Judge<'_, '_> {
         let has_stalled = last_end.is_none_or(|end| now >= end + pod.settings.max_wait());
         let is_out_of_time = match pod.overdue(now) {
             // One that has been pending for long may lack something else than room.
-            overdue if !pod.unbound.is_paced && !pod.pod.is_raised() => {
-                overdue.is_none() && !pod.unbound.has_claim
-            }
+            overdue if !pod.unbound.is_paced && !pod.pod.is_raised() => overdue.is_none(),
             overdue => overdue.is_some_and(|why| why == ReleaseReason::Deadline || has_stalled),
         };
         let is_resizable = !pod.tracked.has_tried(&Resize::TakeBack);
         let requests = if is_resizable { pod.pod.least_requests() } else { &pod.pod.requests };
-        let (room, [free, ample, _]) = (&*self.room, &mut self.cursors);
-        let fits = |node: &usize| room.fits(pod.pod, requests, *node);
-        let node = if is_out_of_time || is_stranded {
-            let candidates =
-                free.candidates_from(&pod.group, |node| fits(&node)).iter().map(|it| it.node);
-            candidates.filter(fits).min_by(|a, b| room.load(*a).total_cmp(&room.load(*b)))
-        } else {
-            let has_enough = |node: usize| {
-                room.unused[node].covers(&enough_for(
-                    pod,
-                    self.state,
-                    &self.nodes.all[node].when_empty,
-                    now,
-                ))
-            };
-            (pod.pod.is_raised())
-                .then(|| ample.first(&pod.group, |node| fits(&node) && has_enough(node)))
-                .flatten()
-        };
-        if let Some(node) = node {
-            self.room.take_with(pod.pod, requests, node);
+        // Until it is out of time, it takes only a node that has enough left for what it needs.
+        let takes_any_room = is_out_of_time || is_stranded;
+        let need = (!takes_any_room).then(|| self.state.known_use.needed_now(pod.pod, None, now));
+        if let Some(node) = self.node_with_room(pod, requests, need.as_ref()) {
+            self.take(pod, requests, need.as_ref(), node);
             return Some(Some(node));
         }
         // The pool that it was sized for may be gone or unable to grow, while one of smaller nodes could.
@@ -146,7 +131,53 @@ impl Judge<'_, '_> {
             is_stranded || self.state.node_sizes.range(own..raised).next().is_some();
         let gets_no_node =
             rules_out_nodes && now >= pod.limits.held_until + pod.settings.node_lead_time();
-        (is_out_of_time && self.clear_room(pod, requests, plan) || gets_no_node).then_some(None)
+        // A pod that needs its own raise gains from the others' too, so it waits for a node meanwhile.
+        let needs_its_raise = |need: &Resources| {
+            pod.pod.is_raised() && 2.0 * need.get(Resource::Cpu).units() > raised.units()
+        };
+        let is_cleared = match (is_out_of_time, need) {
+            (true, _) => self.clear_room(pod, requests, None, plan),
+            (false, Some(need)) if !needs_its_raise(&need) => {
+                self.clear_room(pod, requests, Some(&need), plan)
+            }
+            (false, _) => false,
+        };
+        (is_cleared || gets_no_node).then_some(None)
+    }
+
+    fn node_with_room(
+        &mut self,
+        pod: &QueuedPod<'_>,
+        requests: &Resources,
+        need: Option<&Resources>,
+    ) -> Option<usize> {
+        let (room, [any, enough, ..]) = (&*self.room, &mut self.cursors);
+        let fits = |node: &usize| room.fits(pod.pod, requests, *node);
+        let Some(need) = need else {
+            let candidates =
+                any.candidates_from(&pod.group, |node| fits(&node)).iter().map(|it| it.node);
+            return candidates.filter(fits).min_by(|a, b| room.load(*a).total_cmp(&room.load(*b)));
+        };
+        let over = self
+            .overestimates
+            .get_or_insert_with(|| overestimates(self.state, self.nodes, self.now));
+        enough.first(&pod.group, |node| {
+            fits(&node) && has_enough(pod, need, room, &over[node], self.nodes, node)
+        })
+    }
+
+    fn take(
+        &mut self,
+        pod: &QueuedPod<'_>,
+        requests: &Resources,
+        need: Option<&Resources>,
+        node: usize,
+    ) {
+        self.room.take_with(pod.pod, requests, node);
+        if let Some((over, need)) = self.overestimates.as_mut().zip(need) {
+            over[node].add(&Resources::of(pod.pod.expected_use().amounts()));
+            over[node].subtract(need);
+        }
     }
 
     fn outlook(&mut self, pod: &QueuedPod<'_>) -> Outlook {
@@ -163,41 +194,73 @@ impl Judge<'_, '_> {
     }
 
     /// Takes back the raises of a node's running pods, if that makes room for these requests.
-    fn clear_room(&mut self, pod: &QueuedPod<'_>, requests: &Resources, plan: &mut Plan) -> bool {
+    fn clear_room(
+        &mut self,
+        pod: &QueuedPod<'_>,
+        requests: &Resources,
+        need: Option<&Resources>,
+        plan: &mut Plan,
+    ) -> bool {
         let raises =
             self.raises.get_or_insert_with(|| raises_by_node(self.state, self.nodes, self.now));
         let could_fit = |node: usize| {
             let mut free = self.room.free[node].clone();
             raises.get(&node).into_iter().flatten().for_each(|(_, raise)| free.add(raise));
-            !self.room.free[node].covers(requests) && free.covers(requests)
+            let by_use = need.zip(self.overestimates.as_ref());
+            !self.room.free[node].covers(requests)
+                && free.covers(requests)
+                && by_use.is_none_or(|(need, over)| {
+                    has_enough(pod, need, self.room, &over[node], self.nodes, node)
+                })
         };
-        let Some(node) = self.cursors[2].first(&pod.group, could_fit) else { return false };
+        let Some(node) = self.cursors[2 + usize::from(need.is_some())].first(&pod.group, could_fit)
+        else {
+            return false;
+        };
         while !self.room.free[node].covers(requests)
             && let Some((step, raise)) = raises.get_mut(&node).and_then(Vec::pop)
         {
             self.room.free[node].add(&raise);
             plan.steps.extend(step);
         }
-        self.room.take_with(pod.pod, requests, node);
+        self.take(pod, requests, need, node);
         true
     }
 }
 
-/// What it has been seen to use, without the headroom of its raise.
-fn enough_for(pod: &QueuedPod<'_>, state: &State, node: &Resources, now: SystemTime) -> Resources {
-    let mut used =
-        state.known_use.measured(pod.pod, now).unwrap_or_else(|| pod.pod.expected_use().clone());
-    used.raise_to(pod.pod.least_requests());
-    let share =
-        Quantity::from_thousandths((node.get(Resource::Cpu).as_f64() * ENOUGH_OF_A_NODE) as u64);
-    let cpu = used.get(Resource::Cpu).min(share);
-    used.with(Resource::Cpu, cpu)
+fn has_enough(
+    pod: &QueuedPod<'_>,
+    need: &Resources,
+    room: &Room<'_>,
+    overestimate: &Resources,
+    nodes: &Nodes<'_>,
+    node: usize,
+) -> bool {
+    let mut left = room.unused[node].clone();
+    left.add(overestimate);
+    let most_cores = nodes.all[node].when_empty.get(Resource::Cpu).units() * ENOUGH_OF_A_NODE;
+    Resource::ALL.into_iter().zip([most_cores, f64::INFINITY]).all(|(it, most)| {
+        left.get(it).units()
+            >= need.get(it).units().min(most) + room.reserve_with(pod.pod, node, it).units()
+    })
+}
+
+fn overestimates(state: &State, nodes: &Nodes<'_>, now: SystemTime) -> Vec<Resources> {
+    let mut by_node = vec![Resources::default(); nodes.all.len()];
+    for tracked in state.pods.values().filter(|it| it.pod.run.is_some()) {
+        if let Some(node) = tracked.pod.node().and_then(|name| nodes.by_name.get(name)) {
+            by_node[*node].add(&Resources::of(tracked.pod.expected_use().amounts()));
+            by_node[*node].subtract(&state.known_use.needed_now(&tracked.pod, tracked.sample, now));
+        }
+    }
+    by_node
 }
 
 fn raises_by_node(state: &State, nodes: &Nodes<'_>, now: SystemTime) -> Raises {
     let mut raises = Raises::default();
-    let raised =
-        state.pods.iter().filter(|(_, it)| it.pod.is_raised() && !it.has_tried(&Resize::TakeBack));
+    let raised = state.pods.iter().filter(|(_, it)| {
+        it.pod.is_raised() && !it.has_tried(&Resize::TakeBack) && it.pod.kill.is_none()
+    });
     for (uid, tracked) in raised {
         let Some(node) = tracked.pod.node().and_then(|name| nodes.by_name.get(name)) else {
             continue;

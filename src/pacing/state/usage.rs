@@ -9,6 +9,7 @@ use super::State;
 use crate::k8s::memory_kill::MemoryKill;
 use crate::k8s::object::Uid;
 use crate::k8s::quantity::{Quantity, Resource};
+use crate::pacing::known_use::has_settled;
 use crate::pacing::workloads::hash;
 use crate::pacing::{Pod, Resize};
 use crate::usage::learn::{LearnedUse, PodMetrics};
@@ -47,6 +48,12 @@ impl State {
             Some((tracked.pod.run?.workload?, used, !full_nodes.contains(node)))
         });
         self.known_use.note_siblings(running, now);
+        let settled =
+            self.pods.values().filter(|it| has_settled(&it.pod, now)).filter_map(|tracked| {
+                tracked.pod.node().filter(|node| !full_nodes.contains(*node))?;
+                Some((tracked.pod.run?.workload?, tracked.sample?))
+            });
+        self.known_use.note_settled(settled, now);
         self.set_metrics_api(true, now);
     }
 

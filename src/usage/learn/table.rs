@@ -27,6 +27,7 @@ pub struct LearnedUse<'a> {
     pub container: &'a str,
     /// By resource, in cores and bytes.
     pub used: [f64; 2],
+    pub runs: usize,
     pub evidence: Evidence,
 }
 
@@ -65,7 +66,14 @@ impl Document {
             let mut used = Resource::ALL.map(|it| used(it).unwrap_or_default());
             // The row of a starved job is a step above what it has shown.
             used[0] = used[0].min(evidence.highest[0]);
-            Some(LearnedUse { namespace, workload, container, used, evidence })
+            Some(LearnedUse {
+                namespace,
+                workload,
+                container,
+                used,
+                runs: record.runs.parse().unwrap_or_default(),
+                evidence,
+            })
         })
     }
 

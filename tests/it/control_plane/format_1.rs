@@ -44,7 +44,7 @@ fn policies_and_a_table_give_the_same_pod() {
     let mut expected = stored("patched-pod");
     expected["metadata"]["annotations"]["jobpack.dev/spot"] = r#"{"provider":"gke"}"#.into();
     expected["metadata"]["annotations"]["jobpack.dev/resizable"] =
-        "app:cpu=100m app:memory=1Mi".into();
+        "app:cpu=100m app:memory=0".into();
     assert_eq!(jobpack(&args, "").json(), expected);
 }
 

@@ -47,9 +47,9 @@ impl Slot<'_> {
         self.life != Life::Init
     }
 
-    /// A request cannot be removed again.
-    pub fn least_request(&self, resource: Resource) -> Quantity {
-        self.asked.unwrap_or(margin(resource)).max(self.floor)
+    /// A request cannot be removed again, but it can be zero.
+    pub fn least_request(&self) -> Quantity {
+        self.asked.unwrap_or_default().max(self.floor)
     }
 
     pub fn is_changed(&self) -> bool {
@@ -62,7 +62,7 @@ impl Slot<'_> {
 }
 
 /// How far below its limit a request stays so that the pod is not Guaranteed: 1m or 1Mi.
-fn margin(resource: Resource) -> Quantity {
+pub fn margin(resource: Resource) -> Quantity {
     match resource {
         Resource::Cpu => resource.step(),
         Resource::Memory => Quantity::from_thousandths(1000 << 20),

@@ -15,6 +15,7 @@ use crate::pacing;
 use crate::usage::PodRows;
 use crate::usage::size_class::SizeClass;
 use crate::workload::recognition::Recognition;
+use crate::workload::stall::is_named_as_a_sidecar;
 
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 /// A Job gives up after this many by default.
@@ -78,7 +79,9 @@ impl Pod {
                     it.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
                 waiting == Some("CrashLoopBackOff") && it.restart_count >= RESTARTS_OF_A_LOOP
             }),
-            stall: Stall::of(&summary, |name| recognition.is_helper(&pod, name)),
+            stall: Stall::of(&summary, |name| {
+                recognition.is_helper(&pod, name) || is_named_as_a_sidecar(&summary, name)
+            }),
             requests: summary.requests(),
             placement: summary.placement(),
             priority: spec.priority,

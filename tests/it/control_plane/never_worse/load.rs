@@ -16,8 +16,11 @@ fn most_on_a_node(pods: &[Value]) -> usize {
 
 #[test]
 fn pods_that_use_more_than_they_ask_for_overload_no_node() {
-    Twins::measured(Cluster::start_with(Turn::heavy(), &[]), &json!({}))
-        .check(&[a_first_burst_has_the_cpu_that_it_uses, memory_counts_though_it_is_not_sized]);
+    Twins::measured(Cluster::start_with(Turn::heavy(), &[]), &json!({})).check(&[
+        a_first_burst_has_the_cpu_that_it_uses,
+        memory_counts_though_it_is_not_sized,
+        one_light_run_is_not_trusted,
+    ]);
 }
 
 fn a_first_burst_has_the_cpu_that_it_uses(twins: &Twins) {
@@ -37,6 +40,16 @@ fn memory_counts_though_it_is_not_sized(twins: &Twins) {
         [(); 2].map(|()| most_on_a_node(&side.run(40, &pod)))
     });
     assert!(most.as_flattened().iter().all(|pods| pods * 4 <= 64), "{most:?}");
+}
+
+fn one_light_run_is_not_trusted(twins: &Twins) {
+    let most = twins.play("grows", |side| {
+        side.add_nodes("node", 4, "");
+        side.run(1, &side.job_using("task", "500m", 300, ""));
+        side.create(24, &side.job_using("task", "500m", 1500, ""));
+        most_on_a_node(&side.bound("task"))
+    });
+    assert!(most.iter().all(|pods| pods * 1500 <= 16_000), "{most:?}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
 use crate::support::installation::NAMESPACE;
+use crate::support::metrics_api::MEMORY;
 use crate::support::pacing::path_of;
 use crate::support::plain::LEARNED;
 use crate::support::twins::{Side, Twins, cpu_of};
@@ -18,6 +19,10 @@ fn every_pod_runs_that_ran_without_jobpack() {
         a_job_that_is_tied_to_a_node_by_affinity_runs,
         a_job_that_is_tied_to_a_node_by_a_volume_runs,
         the_controller_may_resize_a_pod_only_as_the_webhook_allowed,
+        a_raise_preempts_nobody,
+        raises_hold_up_no_other_namespace,
+        a_job_that_asks_for_nothing_fits_a_full_node,
+        one_odd_run_does_not_hold_up_the_next_burst,
     ]);
 }
 
@@ -59,15 +64,20 @@ fn a_job_that_takes_any_idle_core_fits_beside_its_launcher(twins: &Twins) {
     assert_eq!(asked, [["1", "1"], ["16", "1"]]);
 }
 
+/// Of the neighbour, on the first node.
+fn add_service(side: &Side<'_>, cpu: &str) {
+    let node = side.node("node", 0);
+    let fields = format!(
+        "metadata: {{ownerReferences: null}}, spec: {{nodeName: {node}, restartPolicy: Always}}"
+    );
+    side.create_for_neighbour(1, &side.job_using("service", cpu, 500, &fields));
+}
+
 /// Teaches that the job uses 4 CPUs, and then leaves it 1.2 on the first of two nodes.
 fn tied_job(side: &Side<'_>, tie: &str) -> [String; 2] {
     side.add_nodes("node", 2, "");
     side.run(1, &side.job_using("tied", "1", 4000, ""));
-    let service = format!(
-        "metadata: {{ownerReferences: null}}, spec: {{nodeName: {}, restartPolicy: Always}}",
-        side.node("node", 0)
-    );
-    side.create_for_neighbour(1, &side.job_using("service", "14800m", 1000, &service));
+    add_service(side, "14800m");
     asks_and_gets(side, &side.job_using("tied", "1", 4000, tie))
 }
 
@@ -105,6 +115,74 @@ fn a_job_that_is_tied_to_a_node_by_a_volume_runs(twins: &Twins) {
         tied_job(side, "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}")
     });
     assert_eq!([&without[1], &with[1]], ["1", "1"], "{with:?}");
+}
+
+/// Teaches the pod's row, and then gives a neighbour's service this much of the only node.
+fn squeeze(side: &Side<'_>, pod: &Value, cpu: &str) -> [String; 2] {
+    side.add_nodes("node", 1, "");
+    side.run(1, pod);
+    add_service(side, cpu);
+    asks_and_gets(side, pod)
+}
+
+fn a_raise_preempts_nobody(twins: &Twins) {
+    let is_preempted = twins.play("preempt", |side| {
+        let class = json!({"metadata": {"name": side.name}, "value": 1000});
+        side.api.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).unwrap();
+        squeeze(
+            side,
+            &side.job_using(
+                "task",
+                "1",
+                4000,
+                &format!("spec: {{priorityClassName: {}}}", side.name),
+            ),
+            "13",
+        );
+        side.neighbours_pods("service")[0]["metadata"]["deletionTimestamp"].is_string()
+    });
+    assert_eq!(is_preempted, [false; 2]);
+}
+
+fn a_job_that_asks_for_nothing_fits_a_full_node(twins: &Twins) {
+    let asked =
+        twins.play("nothing", |side| squeeze(side, &side.job_using("task", "0", 500, ""), "16"));
+    assert_eq!(asked, [["0", "0"], ["575m", "0"]]);
+}
+
+fn raises_hold_up_no_other_namespace(twins: &Twins) {
+    let bound = twins.play("bystander", |side| {
+        side.add_nodes("node", 1, "");
+        let pod = side.job_using("task", "1", 4000, "");
+        side.run(1, &pod);
+        side.create(3, &pod);
+        side.bound("task");
+        let short = "metadata: {annotations: {jobpack.dev/expected-duration: 20s}}";
+        side.create_for_neighbour(1, &side.job_using("other", "3", 500, short));
+        wait_for("the neighbour's pod to get a node", || {
+            side.neighbours_pods("other")[0]["spec"]["nodeName"].as_str().map(drop)
+        });
+        side.bound("task").len()
+    });
+    assert_eq!(bound, [3, 3]);
+}
+
+fn one_odd_run_does_not_hold_up_the_next_burst(twins: &Twins) {
+    let bound = twins.play("odd", |side| {
+        side.add_nodes("node", 1, "");
+        side.run(
+            1,
+            &side.job_using(
+                "task",
+                "1",
+                10_000,
+                &format!("metadata: {{annotations: {{{MEMORY}: '36000'}}}}"),
+            ),
+        );
+        side.create(10, &side.job_using("task", "1", 300, ""));
+        side.bound("task").len()
+    });
+    assert_eq!(bound, [10, 10]);
 }
 
 fn the_controller_may_resize_a_pod_only_as_the_webhook_allowed(twins: &Twins) {
