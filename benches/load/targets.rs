@@ -21,8 +21,3 @@ impl Targets {
         }
     }
 }
-
-/// A goal lies beyond what has been reached, so it fails nothing.
-pub fn print_distance(figure: f64, goal: f64) {
-    println!("{:8}{:+.0}% from the goal of {goal}", "", (figure / goal - 1.0) * 100.0);
-}

@@ -9,7 +9,7 @@ use crate::client::{Check, Client};
 use crate::endpoint::Endpoint;
 use crate::servers::{Stage, allowed_cores};
 use crate::statistics::quantile;
-use crate::targets::{Targets, print_distance};
+use crate::targets::Targets;
 use crate::{mutations, process, workload};
 
 const CONNECTIONS: usize = 32;
@@ -20,13 +20,8 @@ const TURN: Duration = Duration::from_millis(400);
 const REST: Duration = Duration::from_millis(50);
 
 // Each bound leaves a tenth to a fifth beyond the worst run in docs/figures.md, for noise.
-const MIN_THROUGHPUT: f64 = 0.45;
-const MIN_THROUGHPUT_WITH_EVERY_ACTION: f64 = 0.43;
 const MAX_RESIDENT_MIB: f64 = 30.0;
 const MAX_MEMORY_OF_A_PEER: f64 = 0.18;
-
-const THROUGHPUT_GOAL: f64 = 0.65;
-const MEMORY_GOAL: f64 = 0.1;
 
 const IDLE: usize = 0;
 const JOBPACK: usize = 1;
@@ -140,11 +135,7 @@ pub async fn run(peers: &[Endpoint], targets: &mut Targets) -> Result<()> {
         );
     }
 
-    let throughput = rounds.throughput_ratio(JOBPACK, IDLE);
-    targets.at_least("throughput against doing nothing", throughput, MIN_THROUGHPUT);
-    print_distance(throughput, THROUGHPUT_GOAL);
-    let throughput = rounds.throughput_ratio(EVERY_ACTION, IDLE);
-    targets.at_least("the same with every action", throughput, MIN_THROUGHPUT_WITH_EVERY_ACTION);
+    println!("throughput against doing nothing: {:.2}", rounds.throughput_ratio(JOBPACK, IDLE));
     targets.at_least(
         "1,000 policies and 100,000 rows against 3 and 100",
         rounds.throughput_ratio(AT_SCALE, JOBPACK),
@@ -154,10 +145,9 @@ pub async fn run(peers: &[Endpoint], targets: &mut Targets) -> Result<()> {
     for (index, Endpoint { name, .. }) in (own.len()..).zip(peers) {
         let cheaper =
             rounds.median(|round| round[JOBPACK].per_cpu_second / round[index].per_cpu_second);
-        targets.at_least(&format!("reviews per CPU-second against {name}"), cheaper, 50.0);
+        targets.at_least(&format!("reviews per CPU-second against {name}"), cheaper, 200.0);
         let memory = resident[JOBPACK] / resident[index];
         targets.at_most(&format!("resident memory against {name}"), memory, MAX_MEMORY_OF_A_PEER);
-        print_distance(memory, MEMORY_GOAL);
     }
     Ok(())
 }

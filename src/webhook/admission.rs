@@ -3,7 +3,6 @@
 mod complexity;
 mod dry_run;
 mod event;
-mod skim;
 mod wire;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -61,7 +60,8 @@ fn try_answer(
     report: &dyn Fn(Event<'_>),
 ) -> Result<Vec<u8>, Failure> {
     // Nearly every review is of a new pod, so reading it as one saves a second scan of the body.
-    if let Some(Review { request }) = skim::read::<Review<'_, Pod<'_>>>(body)
+    if complexity::is_surely_within_bounds(body)
+        && let Ok(Review { request }) = serde_json::from_slice::<Review<'_, Pod<'_>>>(body)
         && let (None, Some(pod)) = (request.irrelevance(), &request.object)
     {
         return Ok(answer_pod(snapshot, &request, pod, report));

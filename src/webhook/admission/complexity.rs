@@ -4,9 +4,14 @@
 //! the API server calls webhooks before it validates a pod. So size alone is no bound.
 
 /// A pod with a hundred containers has about a tenth as many.
-pub const MAX_VALUES: usize = 50_000;
+const MAX_VALUES: usize = 50_000;
 /// As deep as serde_json will go.
 const MAX_DEPTH: usize = 128;
+
+/// A value takes two bytes or more, and serde_json bounds the depth of what it builds.
+pub fn is_surely_within_bounds(json: &[u8]) -> bool {
+    json.len() <= 2 * MAX_VALUES
+}
 
 /// `json` must be well-formed.
 pub fn is_within_bounds(json: &str) -> bool {

@@ -60,11 +60,9 @@ fn a_patch_comes_in_base64_with_its_type() {
 }
 
 #[test]
-fn a_review_that_cannot_be_skimmed_gets_the_same_answer() {
-    let plain = review(&json!({}));
-    let escaped = String::from_utf8(plain.clone()).unwrap().replace("spec", "\\u0073pec");
-    assert!(skim::read::<Review<'_, Pod<'_>>>(escaped.as_bytes()).is_none());
-    assert_eq!(exchange(ANY_POD, escaped.as_bytes()), exchange(ANY_POD, &plain));
+fn a_large_review_gets_the_same_answer() {
+    let large = review(&json!({"object": {"status": {"message": "a".repeat(200_000)}}}));
+    assert_eq!(exchange(ANY_POD, &large), exchange(ANY_POD, &review(&json!({}))));
 }
 
 #[test]
