@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::cli::config;
 use crate::cli::terminal::tell;
+use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
 use crate::runtime::file;
 use crate::usage::document::Document;
@@ -108,7 +109,11 @@ impl Destination {
 }
 
 fn parse(source: &Arc<Source>) -> Result<Document> {
-    Document::parse(source).map_err(|errors| {
+    let undecoded = source.text.find(char::REPLACEMENT_CHARACTER).map(|at| {
+        let error = Diagnostic::error("this text is not UTF-8, and could not be written back");
+        vec![error.at(source.site(at..at)).cure("save the table as UTF-8")]
+    });
+    undecoded.map_or_else(|| Document::parse(source), Err).map_err(|errors| {
         errors.iter().for_each(tell);
         anyhow!(
             "nothing was written, since that would lose part of {}; mend it, or start anew with \

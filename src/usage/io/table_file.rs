@@ -4,7 +4,6 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
 
 use crate::input::diagnostic::Diagnostic;
@@ -41,17 +40,12 @@ pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
 
 pub fn decode(name: String, bytes: Vec<u8>) -> Result<Arc<Source>, Diagnostic> {
     let bytes = unzip(&name, bytes)?;
-    if Encoding::for_bom(&bytes).is_some() {
-        return Ok(Source::decode(name, &bytes));
-    }
-    if bytes.contains(&0) {
-        return Err(Diagnostic::error(format!("{name} is not a text file"))
+    let source = Source::decode(name, &bytes);
+    if source.text.contains('\0') {
+        return Err(Diagnostic::error(format!("{} is not a text file", source.name))
             .cure("save it as UTF-8 text; from a spreadsheet, choose CSV"));
     }
-    Ok(Source::new(
-        name,
-        String::from_utf8(bytes).unwrap_or_else(|error| from_excel(error.as_bytes())),
-    ))
+    Ok(source)
 }
 
 /// Gives any other bytes than gzip's back as they are.
@@ -65,12 +59,4 @@ pub fn unzip(name: &str, bytes: Vec<u8>) -> Result<Vec<u8>, Diagnostic> {
     let mut text = Vec::new();
     unzipped().read_to_end(&mut text).map_err(|error| read::unreadable(name, error))?;
     Ok(text)
-}
-
-/// A table is written back, so the notes that Excel has saved as Windows-1252 must stay whole.
-fn from_excel(bytes: &[u8]) -> String {
-    let pieces = bytes.utf8_chunks().flat_map(|chunk| {
-        [chunk.valid().into(), WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0]
-    });
-    pieces.collect()
 }

@@ -73,3 +73,20 @@ default,team=video,GroupedJob,app,0.4,104857600
         assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], expected, "{job}");
     }
 }
+
+#[test]
+fn a_table_whose_notes_did_not_decode_is_read_but_not_written_back() {
+    let (scratch, stored) =
+        (Scratch::new(), b"namespace,workload,container,cpu,note\na,b,c,1,Ren\xe9\n");
+    let table = scratch.write("usage.csv", stored);
+    jobpack(&["check", "--strict", "--usage", &table], "").text();
+    let run = jobpack(&["usage", "import", "-", "--output", &table], VPA);
+    assert!(
+        run.code == Some(1)
+            && run.stderr.contains("usage.csv:2")
+            && run.stderr.contains("as UTF-8"),
+        "{}",
+        run.stderr
+    );
+    assert_eq!(std::fs::read(&table).unwrap(), stored);
+}
