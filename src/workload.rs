@@ -12,5 +12,5 @@ pub mod retry;
 mod sign;
 pub mod stall;
 pub mod start_timeouts;
-mod suffix;
+pub mod suffix;
 pub mod template;

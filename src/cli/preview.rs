@@ -17,11 +17,12 @@ use crate::engine::{self, Snapshot};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::manifest::{self, Manifest};
 use crate::input::object;
+use crate::policy::files;
 use crate::workload::template::Derived;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Pods, Jobs, CronJobs, Deployments, Argo workflows, Lists or AdmissionReviews, in YAML or JSON; also their Namespaces, LimitRanges and ResourceQuotas. `-` is standard input
+    /// Pods, Jobs, CronJobs, Deployments, Argo workflows, Lists or AdmissionReviews, in YAML or JSON; also their Namespaces, LimitRanges and ResourceQuotas. A folder stands for its files, and `-` for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to print
@@ -93,8 +94,11 @@ impl Run {
     /// reported and costs only itself.
     fn read(&mut self, files: &[PathBuf], default_namespace: Option<&str>) -> Vec<Manifest> {
         let mut others = Vec::new();
-        for file in files {
-            let read = manifest::read_file(file);
+        let listed = files
+            .iter()
+            .map(|path| files::documents_at(path).inspect_err(|error| self.fail(error)));
+        for file in Vec::from_iter(listed.flatten().flatten()) {
+            let read = manifest::read_file(&file);
             for mut manifest in read.inspect_err(|error| self.fail(error)).unwrap_or_default() {
                 let object = &mut manifest.object;
                 if let (None, Some(namespace)) = (object::namespace(object), default_namespace) {

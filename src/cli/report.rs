@@ -21,6 +21,7 @@ use crate::inspect::io::deployed::Deployed;
 use crate::inspect::io::inventory::Origin;
 use crate::inspect::io::observe;
 use crate::inspect::report::{Report, html};
+use crate::policy::files;
 use crate::runtime::clock;
 use crate::runtime::executor::single_threaded_runtime;
 
@@ -71,8 +72,10 @@ impl Args {
     async fn read_files(&self) -> anyhow::Result<(Setup, Inventory, Option<Timestamp>)> {
         let (policies, usage) = self.config.given()?;
         let mut dump = Dump::default();
-        for file in &self.files {
-            dump.add(&Source::read(file, MAX_FILE_MIB)?)?;
+        for path in &self.files {
+            for file in files::documents_at(path)? {
+                dump.add(&Source::read(&file, MAX_FILE_MIB)?)?;
+            }
         }
         if let Some(kind) = ["Node", "Pod"].into_iter().find(|kind| !dump.has(kind)) {
             let names: Vec<_> = self.files.iter().map(|file| file.display().to_string()).collect();

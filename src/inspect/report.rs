@@ -168,7 +168,15 @@ fn shadow(pods: &[Pod], changes: impl Fn(&Pod) -> &Changes) -> Vec<ShadowChange>
 }
 
 fn omissions(inventory: &Inventory, setup: &Setup) -> Vec<Omission> {
+    let nodes = BTreeSet::from_iter(inventory.nodes.iter().flatten().map(|node| node.name()));
+    let live = inventory.pods.iter().flatten().filter(|pod| !pod.has_ended);
+    let absent = BTreeSet::from_iter(
+        live.filter_map(|pod| pod.node.as_deref()).filter(|it| !nodes.contains(it)),
+    );
+    let absent = (!absent.is_empty())
+        .then(|| Unavailable(format!("their nodes are not in the input: {}", some_of(absent))));
     let gaps = [
+        ("some pods", absent.as_ref()),
         ("disruption budgets", inventory.budgets.as_ref().err()),
         ("the NodePools' settings", inventory.pools.as_ref().err()),
         ("the table's CPU and missing rows", setup.usage.as_ref().err()),

@@ -54,7 +54,21 @@ pub fn end_of_protection(value: &str, started: Option<Timestamp>) -> Option<Time
 
 /// A date, or a time that has no zone, is in UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
-    text.parse().ok().or_else(|| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok())
+    let in_utc = |time| jiff::tz::Offset::UTC.to_timestamp(time).ok();
+    // As spreadsheets and Go write them. Go adds the zone's name, and then a monotonic clock's reading.
+    let as_exported = || {
+        let words = Vec::from_iter(text.split_whitespace().take(3).filter(|word| *word != "UTC"));
+        let text = words.join(" ").replace('/', "-");
+        let formats = ["%F %H:%M:%S%.f %z", "%F %H:%M:%S%.f", "%F %H:%M", "%F"];
+        let time =
+            formats.into_iter().find_map(|format| jiff::fmt::strtime::parse(format, &text).ok())?;
+        let has_year_first = time.year() > Some(999);
+        time.to_timestamp()
+            .ok()
+            .or_else(|| in_utc(time.to_datetime().ok()?))
+            .filter(|_| has_year_first)
+    };
+    text.parse().ok().or_else(|| in_utc(text.parse().ok()?)).or_else(as_exported)
 }
 
 /// `None` before 1970.

@@ -28,7 +28,7 @@ pub fn sources(paths: &[PathBuf]) -> Result<Vec<Arc<Source>>, Vec<Diagnostic>> {
 
 /// An empty file or folder has none, and is no fault.
 pub fn schedules(paths: &[PathBuf]) -> Result<Vec<Schedule>, Vec<Diagnostic>> {
-    policy::parse_schedules(&policy_sources(paths, policy_files)?)
+    policy::parse_schedules(&policy_sources(paths, documents_at)?)
 }
 
 fn policy_sources(
@@ -59,7 +59,8 @@ fn policy_sources(
     if errors.is_empty() { Ok(sources) } else { Err(errors) }
 }
 
-fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+/// The file itself, or those of a folder, as `kubectl -f` takes them.
+pub fn documents_at(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -74,7 +75,7 @@ fn policy_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
 }
 
 pub fn at_least_one_policy_file(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-    let files = policy_files(path)?;
+    let files = documents_at(path)?;
     if files.is_empty() {
         return Err(Diagnostic::error(format!("{} holds no policy file", path.display())).cure(
             "a folder's `.yaml`, `.yml` and `.json` files are read, but not its subfolders",
@@ -85,7 +86,7 @@ pub fn at_least_one_policy_file(path: &Path) -> Result<Vec<PathBuf>, Diagnostic>
 
 /// Those that can be listed now, to see whether any has changed.
 pub fn all_policy_files(paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
-    paths.iter().flat_map(|path| policy_files(path).unwrap_or_default())
+    paths.iter().flat_map(|path| documents_at(path).unwrap_or_default())
 }
 
 pub fn is_document_file(path: &Path) -> bool {

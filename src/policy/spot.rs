@@ -93,17 +93,23 @@ impl SpotProvider {
     }
 }
 
+/// With the newer one of AKS.
+fn spot_labels() -> impl Iterator<Item = (&'static str, &'static str)> {
+    SpotProvider::ALL
+        .into_iter()
+        .map(SpotProvider::label)
+        .chain([("kubernetes.azure.com/priority", "spot")])
+}
+
 impl Spot {
     /// Whether only spot nodes meet this, at any provider.
     pub fn is_demanded_by(requirement: &Requirement<'_>) -> bool {
-        let mut labels = SpotProvider::ALL.into_iter().map(SpotProvider::label);
-        labels.any(|label| *requirement == Requirement::equals(label))
+        spot_labels().any(|label| *requirement == Requirement::equals(label))
     }
 
     /// At any provider.
     pub fn is_kind_of(node: &Node) -> bool {
-        let mut labels = SpotProvider::ALL.into_iter().map(SpotProvider::label);
-        labels.any(|(key, value)| node.label(key) == Some(value))
+        spot_labels().any(|(key, value)| node.label(key) == Some(value))
     }
 
     pub fn settings(&self) -> SpotSettings {
@@ -137,5 +143,18 @@ impl Spot {
     /// The term that a node must meet, if the mode is a hard one.
     pub fn required(&self) -> Option<&NodeTerm<'static>> {
         matches!(self.mode, SpotMode::Require | SpotMode::Avoid).then_some(&self.nodes.preference)
+    }
+}
+
+#[test]
+fn either_of_the_labels_of_aks_marks_a_spot_node() {
+    for (key, value, expected) in [
+        ("scalesetpriority", "spot", true),
+        ("priority", "spot", true),
+        ("priority", "regular", false),
+    ] {
+        let node =
+            format!(r#"{{"metadata": {{"labels": {{"kubernetes.azure.com/{key}": "{value}"}}}}}}"#);
+        assert_eq!(Spot::is_kind_of(&serde_json::from_str(&node).unwrap()), expected, "{key}");
     }
 }

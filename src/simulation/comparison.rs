@@ -217,6 +217,10 @@ impl Study {
                 count(jobpack.log.unpatched_runs, "run", "runs")
             ));
         }
+        if self.trace().cancelled > 0 {
+            let runs = count(self.trace().cancelled, "run", "runs");
+            notes.push(format!("Left out as cancelled: {runs} of a negative duration."));
+        }
         notes
     }
 

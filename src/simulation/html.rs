@@ -17,6 +17,25 @@ use crate::pacing::timestamp;
 const LONGEST_SPAN: Duration = Duration::from_hours(3);
 const MOST_RUNS_DRAWN: usize = 2500;
 const WIDTH: f64 = 1200.0;
+const TERMS: [(&str, &str); 8] = [
+    ("floor", "Every node is full, and costs nothing while empty. No cluster reaches this."),
+    ("spread", "Kubernetes as it comes, which spreads jobs over all nodes."),
+    (
+        "mostAllocated",
+        "Each job on the fullest node. This is the best that a cluster gets for free.",
+    ),
+    ("packed", "jobpack, if it knew no run times."),
+    ("jobpack", "jobpack under your policies. Each row with a + adds one change to that."),
+    ("node-hours", "One node, paid for one hour. EMPTY is the part in which a node had no job."),
+    (
+        "wait",
+        "Until a job has its node: for half of the jobs, and for 99 in 100. LATE counts missed windows.",
+    ),
+    (
+        "fullest node",
+        "The most CPU that one node's jobs wanted. KILLS counts the jobs that ran out of memory.",
+    ),
+];
 
 /// A stretch of time that is drawn across the page.
 #[derive(Clone, Copy)]
@@ -64,6 +83,7 @@ pub fn page(study: &Study, comparison: &Comparison) -> String {
         p.quiet { "jobpack simulate, " (comparison.runs) " runs" }
         h1 { (comparison.headline()) }
         (table(&comparison.table()))
+        dl { @for (term, meaning) in TERMS { dt { (term) } dd { (meaning) } } }
         @for saving in comparison.savings() { p { (saving) } }
         @if let Some((rows, advice)) = comparison.spot_table() { (table(&rows)) p { (advice) } }
         @for note in &comparison.notes { p.quiet { (note) } }

@@ -136,6 +136,11 @@ fn each_spelling_of_a_time_and_a_length_gives_the_same_run() {
         "2026-01-05 00:00:00",
         "2026-01-05 01:00+01:00",
         "2026-01-05 00:00:00 UTC",
+        "2026/01/05 00:00:00",
+        "2026/1/5 0:00",
+        "2026-01-05 0:00",
+        "2026-01-05 01:00:00 +0100 CET",
+        "2026-01-05 00:00:00.000 +0000 UTC m=+0.01",
         "1767571200",
         "1767571200000",
     ] {
@@ -148,8 +153,8 @@ fn each_spelling_of_a_time_and_a_length_gives_the_same_run() {
     }
     for (time, length) in [
         ("05/01/2026", "90s"),
-        ("46027", "90s"),
-        ("2026-01-05", "-5"),
+        ("05/01/26", "90s"),
+        ("1.76757E+12", "90s"),
         ("2026-01-05", "1,500"),
         ("2026-01-05", "1:30"),
     ] {
@@ -157,6 +162,22 @@ fn each_spelling_of_a_time_and_a_length_gives_the_same_run() {
             read(time, length).is_err_and(|error| error.starts_with("t.csv:2:")),
             "{time} {length}"
         );
+    }
+}
+
+#[test]
+fn a_trace_may_have_run_suffixes_relative_times_and_cancelled_runs() {
+    let read = |rows: &str| {
+        Trace::parse(&Source::new(
+            "t.csv",
+            format!("namespace,workload,submitted,duration,cpu\n{rows}"),
+        ))
+    };
+    let trace = read("a,sum-29983680,0,60,1\na,sum-29983740,3600,60,1\na,sum,3700,-1,1\n").unwrap();
+    assert_eq!((trace.len(), trace.workloads.len(), trace.cancelled), (2, 1, 1));
+    assert_eq!(trace.runs[1].submitted, trace.runs[0].submitted + Duration::from_hours(1));
+    for rows in ["a,sum,46027.25,60,1\n", "a,sum,2026-01-05,60,1\na,sum,60,60,1\n"] {
+        assert!(read(rows).is_err(), "{rows}");
     }
 }
 

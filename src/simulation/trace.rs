@@ -18,6 +18,8 @@ pub struct Trace {
     pub(super) workloads: Vec<Workload>,
     /// By workload, where its pods are not those of a plain Job.
     pub(super) traits: BTreeMap<usize, Traits>,
+    /// The runs that were left out, as their length was negative.
+    pub(super) cancelled: usize,
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +81,12 @@ impl Trace {
             });
             Run { workload, submitted, duration, cpu, requested, memory, requested_memory }
         };
-        Self { runs: runs.into_iter().map(numbered).collect(), workloads, traits: BTreeMap::new() }
+        Self {
+            runs: runs.into_iter().map(numbered).collect(),
+            workloads,
+            traits: BTreeMap::new(),
+            cancelled: 0,
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -33,6 +33,7 @@ pub fn pods(object: &Value) -> Result<Vec<Derived>, NoPods> {
     let mut derived = match (group(object), kind(object)) {
         _ if let Some(framework) = framework => (framework.derive)(object)?,
         ("", "Pod") => vec![Derived::at("", object.clone())],
+        ("keda.sh", "ScaledJob") => vec![frameworks::job::scaled_job(object)?],
         ("apps" | "", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") => {
             vec![replicated::replicated(object)?]
         }

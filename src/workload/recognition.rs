@@ -86,7 +86,8 @@ impl Recognition {
 
     pub fn lifetime(self, pod: &Pod<'_>) -> Lifetime {
         match (self.owner, self.framework) {
-            (Some(_), _) => Lifetime::Finite,
+            (Some(_), _) if pod.spec.active_deadline_seconds.is_some() => Lifetime::Finite,
+            (Some(owner), _) => lifetime_in(owner, pod),
             (None, Some(framework)) => by_its_spec(lifetime_in(framework, pod), pod),
             (None, None) => Lifetime::Endless,
         }

@@ -10,6 +10,10 @@ const SYNC_PHASES: [&str; 6] =
 /// Gives a name without one kind of suffix, if it has that.
 type Strip = fn(&str) -> Option<&str>;
 
+pub fn without_run_suffix(name: &str) -> &str {
+    shortenings(name).pop().unwrap_or(name)
+}
+
 pub(super) fn shortenings(name: &str) -> Vec<&str> {
     shortenings_or(name, |_| None)
 }

@@ -328,3 +328,22 @@ fn only_a_kind_that_is_known_to_create_no_pods_is_said_to() {
         assert!(run.code == Some(1) && run.stderr.contains(expected), "{kind}: {run:?}");
     }
 }
+
+#[test]
+fn a_folder_may_hold_a_scaled_job_a_running_workflow_and_its_agent() {
+    let (scratch, containers) = (Scratch::new(), "containers: [{name: main, image: a}]");
+    scratch.write("notes.txt", "not a manifest: [");
+    scratch.write("a.yaml", format!(
+        "{{apiVersion: keda.sh/v1alpha1, kind: ScaledJob, metadata: {{name: resize}}, spec: {{jobTargetRef: {{template: {{spec: {{{containers}}}}}}}}}}}"
+    ));
+    scratch.write("b.yml", "{apiVersion: argoproj.io/v1alpha1, kind: Workflow, metadata: {name: etl}, spec: {workflowTemplateRef: {name: etl}}, \
+        status: {storedWorkflowTemplateSpec: {templates: [{name: extract, container: {image: a}}]}}}");
+    scratch.write("c.yaml", format!(
+        "{{kind: Pod, metadata: {{name: etl-1-agent, labels: {{workflows.argoproj.io/component: agent}}, \
+         ownerReferences: [{{apiVersion: argoproj.io/v1alpha1, kind: Workflow, name: etl}}]}}, spec: {{{containers}}}}}"
+    ));
+    let run = jobpack(&["preview", scratch.path().to_str().unwrap()], "");
+    for expected in ["workload: resize", "workload: etl/extract", "the pod may run for ever"] {
+        assert!(run.text().contains(expected), "{expected}: {}", run.stdout);
+    }
+}

@@ -188,6 +188,12 @@ fn nodes_that_boot_or_that_pods_wait_for_are_not_taken_for_idle() {
     assert!(run.stdout.contains("awaited: ") && run.stdout.contains("starting: "));
 }
 
+#[test]
+fn a_pod_whose_node_is_not_in_the_input_is_told_of() {
+    let run = jobpack(&["report", "-"], printed(&[node("a", "{}"), pod("a", "gone", "1", "{}")]));
+    assert!(run.text().contains("their nodes are not in the input: gone"), "{}", run.stdout);
+}
+
 fn autoscaler(image: &str, flags: &str) -> Value {
     let container = format!("{{name: a, image: '{image}', args: {flags}}}");
     pod(

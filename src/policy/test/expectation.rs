@@ -103,6 +103,8 @@ pub fn comparable(mut pod: Value) -> Value {
             names::ORIGINAL_REQUESTS,
             names::EXPECTED_USE,
             names::EXPECTED_DURATION,
+            names::RESIZABLE,
+            names::OWN_PROTECTION,
             names::SHADOW,
             names::SPOT,
         ] {

@@ -17,7 +17,8 @@ pub fn draw(before: &Outcome, after: &Outcome, marked: Span) -> Markup {
     let length = times().max().and_then(|end| end.duration_since(from).ok());
     let whole = Span { from, length: length.unwrap_or(marked.length) };
     let [before, after] = [before, after].map(|it| mean_nodes(&it.log.nodes, whole));
-    let top = before.iter().chain(&after).fold(1.0, |most, it| it.max(most)).ceil();
+    let top = before.iter().chain(&after).fold(1.0, |most, it| it.max(most));
+    let top = (top / 2.0).ceil() * 2.0;
     let outline = |means: &[f64]| {
         let steps = means.iter().zip(1..).map(|(mean, column)| {
             format!(
@@ -30,11 +31,14 @@ pub fn draw(before: &Outcome, after: &Outcome, marked: Span) -> Markup {
     };
     let (left, right) = (whole.x(marked.from), whole.x(marked.from + marked.length));
     html! {
-        ul.legend { li { i.before {} "spread" } li { i.after {} "jobpack" } li.quiet { "the top is " (top) " nodes" } }
+        ul.legend { li { i.before {} "spread" } li { i.after {} "jobpack" } }
+        div.plot {
+        p.scale.quiet { span { (top) " nodes" } span { (top / 2.0) } span { "0" } }
         svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label="Nodes over time" {
             path.before d=(outline(&before)) {}
             path.after d=(outline(&after)) {}
             rect.marked x=(left) y="0" width=(format!("{:.1}", right - left)) height=(HEIGHT) {}
+        }
         }
         (whole.axis())
     }

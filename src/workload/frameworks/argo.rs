@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::input::object::list;
 use crate::k8s::pod::Pod;
-use crate::workload::framework::{Framework, Helpers, Kinds, Metadata};
+use crate::workload::framework::{Framework, Helpers, Kinds, Lifetime, Metadata};
 use crate::workload::metadata::{Key, PodMetadata};
 use crate::workload::naming::{Names, Naming};
 use crate::workload::retry::Retries;
@@ -17,6 +17,8 @@ use crate::workload::sign::Sign;
 use crate::workload::suffix::{is_number, shortenings_or, without_resubmission};
 
 pub const FRAMEWORK: Framework = Framework {
+    // The agent serves HTTP steps until its workflow ends, through any suspend step.
+    exceptions: &[(Sign::Is(Key::Label(COMPONENT_LABEL), "agent"), Lifetime::Unknown)],
     helpers: Helpers::By(is_helper),
     reserved_keys: &["workflows.argoproj.io/"],
     deadline_variable: Some("ARGO_DEADLINE"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::input::object::{self, list, push, set, set_if_absent};
+use crate::input::object::{self, GENERATED_SUFFIX, list, push, set, set_if_absent};
 use crate::workload::framework::{Framework, Kinds};
 use crate::workload::metadata::{Key, PodMetadata};
 use crate::workload::naming::{Names, Naming};
@@ -53,6 +53,14 @@ fn cron_job(cron_job: &Value) -> Result<Derived, NoPods> {
     let name = format!("{}-{SCHEDULED_MINUTE}", object::name(cron_job));
     let mut derived = from_template(cron_job, "/spec/jobTemplate/spec/template")?;
     own_by_job(&mut derived.pod, &cron_job["spec"]["jobTemplate"]["spec"], &name, PLACEHOLDER_UID);
+    Ok(derived)
+}
+
+/// KEDA's, which makes a Job for each batch of events.
+pub fn scaled_job(scaled_job: &Value) -> Result<Derived, NoPods> {
+    let name = format!("{}-{GENERATED_SUFFIX}", object::name(scaled_job));
+    let mut derived = from_template(scaled_job, "/spec/jobTargetRef/template")?;
+    own_by_job(&mut derived.pod, &scaled_job["spec"]["jobTargetRef"], &name, PLACEHOLDER_UID);
     Ok(derived)
 }
 

@@ -80,7 +80,7 @@ fn a_table_whose_notes_did_not_decode_is_read_but_not_written_back() {
         (Scratch::new(), b"namespace,workload,container,cpu,note\na,b,c,1,Ren\xe9\n");
     let table = scratch.write("usage.csv", stored);
     jobpack(&["check", "--strict", "--usage", &table], "").text();
-    let run = jobpack(&["usage", "import", "-", "--output", &table], VPA);
+    let run = jobpack(&["usage", "import", "-", "--output", &table], KRR);
     assert!(
         run.code == Some(1)
             && run.stderr.contains("usage.csv:2")

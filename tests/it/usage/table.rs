@@ -45,8 +45,7 @@ fn a_rebuild_changes_only_the_lines_that_matter_and_loses_nothing() {
     let run = rebuild(&["--previous", &file]);
     assert_eq!(run.text(), NEW);
     assert_says(&run, 0, "try a longer --since:\n  team seldom app\nExpired:\n  team gone app\n");
-    let from_excel =
-        scratch.write("excel.csv", [OLD.as_bytes(), b"# M\xfcller, ", "Zoë\n".as_bytes()].concat());
+    let from_excel = scratch.write("excel.csv", format!("\u{feff}{OLD}# Müller, Zoë\n"));
     assert_eq!(rebuild(&["--previous", &from_excel]).text(), format!("{NEW}# Müller, Zoë\n"));
 
     let link = format!("{}/link.csv", scratch.path().display());

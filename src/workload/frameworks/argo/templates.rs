@@ -89,7 +89,8 @@ impl Templates {
             return missing;
         };
         if let Some(base) = Reference::base_of(object) {
-            match self.specs.get(&base) {
+            // A workflow that has begun runs the template as it was then.
+            match object.pointer("/status/storedWorkflowTemplateSpec").or(self.specs.get(&base)) {
                 Some(base) => merge(&mut spec, base),
                 None => missing.extend([base]),
             }
