@@ -274,7 +274,7 @@ rules:
     verbs: [create, delete]
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, watch]
   # Each is made by a server-side apply, which takes patch and create.
   - apiGroups: [""]
     resources: [configmaps]

@@ -25,6 +25,7 @@ const LEGEND: &str =
     "UNUSED is what jobs requested and did not use. IDLE is what no job requested.";
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("namespace", config::own_namespace_flag))]
 pub struct Args {
     /// How far back to go, in whole days of UTC with today; at most 90d
     #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = duration::parse)]

@@ -1,23 +1,25 @@
-//! Finds out whether Cluster Autoscaler runs, and for which placeholders it adds no node.
+//! Finds out whether Cluster Autoscaler runs, and what it answers to the placeholders.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
+use futures_util::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use kube::api::ListParams;
+use kube::runtime::watcher;
 use kube::{Api, Client};
 use prometheus::IntCounter;
 
 use super::view::ClusterView;
 use crate::runtime::api::{CallError, call};
 use crate::runtime::leadership::Feature;
+use crate::runtime::watch;
 
 /// It writes this after each scan, also where a cloud runs it for you.
 const STATUS: &str = "metadata.name=cluster-autoscaler-status";
 const GONE_AFTER: SignedDuration = SignedDuration::from_mins(5);
-/// Between looks at the Events, while there are placeholders.
-const INTERVAL: Duration = Duration::from_secs(2);
+const SILENCE_CHECKED_EVERY: Duration = Duration::from_secs(2);
 
 pub struct ClusterAutoscaler {
     pub client: Client,
@@ -29,23 +31,24 @@ pub struct ClusterAutoscaler {
 
 impl Feature for ClusterAutoscaler {
     async fn lead(&mut self) {
-        loop {
-            let (asked, runs) = (
-                Instant::now(),
-                self.runs().await.inspect_err(|it| self.report(it)).unwrap_or(false),
-            );
-            self.view.state.lock().preferences.has_cluster_autoscaler = runs;
-            while asked.elapsed() < self.status_interval {
-                tokio::time::sleep(INTERVAL.min(self.status_interval)).await;
-                if runs && !self.view.state.lock().placeholders_in(&self.own_namespace).is_empty() {
-                    self.note_refusals().await.unwrap_or_else(|error| self.report(&error));
-                }
-            }
-        }
+        tokio::join!(self.follow_status(), self.follow_events(), self.check_for_silence());
     }
 }
 
 impl ClusterAutoscaler {
+    async fn follow_status(&self) {
+        loop {
+            match self.runs().await {
+                Ok(runs) => self.view.state.lock().preferences.has_cluster_autoscaler = runs,
+                Err(error) => {
+                    self.errors.inc();
+                    tracing::warn!(%error, "Cannot tell whether Cluster Autoscaler runs");
+                }
+            }
+            tokio::time::sleep(self.status_interval).await;
+        }
+    }
+
     async fn runs(&self) -> Result<bool, CallError> {
         let all = Api::<ConfigMap>::all(self.client.clone());
         let found = call(all.list_metadata(&ListParams::default().fields(STATUS))).await?;
@@ -55,19 +58,30 @@ impl ClusterAutoscaler {
         Ok(writes.filter_map(|write| write.time).any(|time| time.0.as_second() > since))
     }
 
-    async fn note_refusals(&self) -> Result<(), CallError> {
-        let events = Api::<Event>::namespaced(self.client.clone(), &self.own_namespace);
-        let refusals =
-            call(events.list(&ListParams::default().fields("reason=NotTriggerScaleUp"))).await?;
-        let mut state = self.view.state.lock();
-        for uid in refusals.into_iter().filter_map(|event| event.involved_object.uid) {
-            state.note_no_scale_up(&uid, SystemTime::now());
+    async fn follow_events(&self) {
+        let api = Api::<Event>::namespaced(self.client.clone(), &self.own_namespace);
+        let mut changes = std::pin::pin!(watch::events(api, "source=cluster-autoscaler", "events"));
+        while let Some(change) = changes.next().await {
+            match change {
+                Ok(watcher::Event::Apply(event) | watcher::Event::InitApply(event)) => {
+                    let answer = event.reason.and_then(|reason| reason.parse().ok());
+                    if let Some((uid, answer)) = event.involved_object.uid.zip(answer) {
+                        self.view.state.lock().note_scale_up(&uid, answer, SystemTime::now());
+                    }
+                }
+                Ok(_) => {}
+                Err(()) => self.errors.inc(),
+            }
         }
-        Ok(())
     }
 
-    fn report(&self, error: &CallError) {
-        self.errors.inc();
-        tracing::warn!(%error, "Cannot read what Cluster Autoscaler says");
+    async fn check_for_silence(&self) {
+        loop {
+            tokio::time::sleep(SILENCE_CHECKED_EVERY).await;
+            self.view
+                .state
+                .lock()
+                .note_unanswered_placeholders(&self.own_namespace, SystemTime::now());
+        }
     }
 }

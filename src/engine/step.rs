@@ -194,7 +194,7 @@ pub enum Reason {
     TooFewRuns,
     #[strum(message = "the container has a request")]
     HasRequest,
-    #[strum(message = "the usage table has no row for it")]
+    #[strum(message = "the usage table has no figure for it")]
     NoRow,
     #[strum(message = "this provider has no standard spot taint")]
     NoTaint,

@@ -136,7 +136,7 @@ fn advice(total: Charge, enforced: Charge) -> String {
     let changes = [
         (
             total.empty,
-            "Remove empty nodes sooner, with the settings that `jobpack doctor` names",
+            "Remove empty nodes sooner, with a shorter scale-down delay in the autoscaler",
             "nodes that had no job",
         ),
         (

@@ -138,7 +138,10 @@ pub fn wait(pod: &PodSummary, now: Timestamp) -> (Vec<String>, bool) {
     if gated.wait() == WaitReason::Node {
         let limit =
             gated.limits(None, None, None, gated.settings_or(PaceSettings::default())).start_limit;
-        all.push(format!("From {} at the latest it takes any node that has room, and until one has it keeps its turn.", timestamp(limit)));
+        all.push(format!(
+            "It keeps its turn until a node has room. After {} it takes any such node.",
+            timestamp(limit)
+        ));
     }
     (all, gated.wait() == WaitReason::Node)
 }

@@ -32,8 +32,35 @@ pub enum Fills {
     Cap(Box<str>),
     /// It asks for all that a node has.
     Cpu(Quantity),
-    /// Only its node rules do. It stands for a few pods that each ask for this.
-    Nothing(Resources),
+    /// Only its node rules do. It stands for one pod.
+    Nothing,
+}
+
+/// What a placeholder asks the autoscaler for, as hashes. Its name begins with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeRequest {
+    node_rules: u32,
+    /// Zero for a whole node. A pod that is too large for any node must not speak for smaller ones.
+    pod_size: u32,
+}
+
+impl NodeRequest {
+    pub fn new(placement: &str, pod_size: Option<&Resources>) -> Self {
+        Self {
+            node_rules: hash(placement) as u32,
+            pod_size: pod_size.map_or(0, |it| hash(it) as u32),
+        }
+    }
+
+    pub fn of_any_size(self) -> Self {
+        Self { pod_size: 0, ..self }
+    }
+
+    pub fn of_placeholder(name: &str) -> Option<Self> {
+        let mut parts = name.strip_prefix(names::PLACEHOLDER_NAME)?.split('-').skip(1);
+        let mut next = || u32::from_str_radix(parts.next()?, 16).ok();
+        Some(Self { node_rules: next()?, pod_size: next()? })
+    }
 }
 
 impl Placeholder {
@@ -43,17 +70,14 @@ impl Placeholder {
     /// It follows from the content, so that any leader knows the ones that it still needs. Only the
     /// rough size counts: one that was replaced at every arrival would never be old enough to act on.
     pub fn name(&self) -> String {
-        let content = hash((&self.fills, self.pods.ilog2(), self.vacancies == 0));
-        format!("{}-{:08x}-{}", Self::name_prefix(&self.placement), content >> 32, self.number)
-    }
-
-    /// The same for all that have these node rules.
-    pub(super) fn name_prefix(placement: &str) -> String {
-        format!("{}-{:08x}", names::PLACEHOLDER_NAME, hash(placement) >> 32)
-    }
-
-    pub(super) fn prefix_of(name: &str) -> &str {
-        name.rsplitn(3, '-').last().unwrap_or(name)
+        let pod_size = matches!(self.fills, Fills::Nothing).then_some(&self.requests);
+        let NodeRequest { node_rules, pod_size } = NodeRequest::new(&self.placement, pod_size);
+        let content = hash((&self.fills, self.pods.ilog2(), self.vacancies == 0)) as u32;
+        format!(
+            "{}-{node_rules:x}-{pod_size:x}-{content:x}-{}",
+            names::PLACEHOLDER_NAME,
+            self.number
+        )
     }
 
     /// It meets the restricted Pod Security profile.
@@ -65,7 +89,7 @@ impl Placeholder {
         match &self.fills {
             Fills::Cap(selector) => repelled.insert(0, repel(serde_json::from_str(selector)?)),
             Fills::Cpu(all) => requests = requests.with(Resource::Cpu, *all),
-            Fills::Nothing(_) => repelled.clear(),
+            Fills::Nothing => repelled.clear(),
         }
         // The API server demands a limit for resources such as GPUs.
         let requests = requests.as_requests();

@@ -200,6 +200,12 @@ impl Pod {
         self.unbound.as_deref().filter(|_| self.stage == Stage::Gated)
     }
 
+    /// While it is gated, or was released and the scheduler finds it no node.
+    pub fn waiting(&self) -> Option<(WaitReason, &UnboundInfo)> {
+        let refused = self.unbound.as_deref().filter(|it| it.is_paced && self.is_refused());
+        self.gated().map(|it| (it.wait(), it)).or(refused.map(|it| (WaitReason::Node, it)))
+    }
+
     pub(super) fn expected_use(&self) -> &Resources {
         self.estimate.as_ref().map_or(&self.requests, |it| &it.expected)
     }

@@ -2,6 +2,16 @@
 //!
 //! Every replica keeps this from its own watches. One that has just started reads what it can from
 //! the failed pods that are still there.
+//!
+//! How a reclaim shows, by the providers' sources and manuals. None of it was run on a cloud.
+//!
+//! - Karpenter deletes the node and taints it `karpenter.sh/disrupted`. It evicts the pods, but one with
+//!   `do-not-disrupt` stays until the node vanishes.
+//! - EKS cordons a managed group's node and evicts the pods. AWS's termination handler may add a taint.
+//! - GKE shuts the node down, and it may return under the same name. Its pods fail as `Terminated`, or are
+//!   removed with `DeletionByGCPControllerManager`.
+//! - AKS sets the condition `VMEventScheduled` for `Preempt`, cordons the node and evicts the pods.
+//! - With no notice, the pods are removed with `DeletionByTaintManager` or `DeletionByPodGC`.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, SystemTime};

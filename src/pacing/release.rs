@@ -39,7 +39,9 @@ impl ReleaseReason {
             Self::Nominated => "a node had room and a free start slot",
             Self::Patience => "it had queued for a start for as long as it may",
             Self::Unmodelled => "only the scheduler can choose its node",
-            Self::NoRoom => "no node had room, and it was next in line",
+            Self::NoRoom => {
+                "it was next in line for room, and could wait for that in the scheduler's queue"
+            }
             Self::Preempts => "it can preempt other pods",
             Self::MaxWait => "it had waited for maxWait",
             Self::Deadline => "a deadline or its framework's time-out was near",

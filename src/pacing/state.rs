@@ -14,7 +14,8 @@ use std::time::{Duration, SystemTime};
 pub use self::usage::KilledPod;
 use super::known_use::{KnownUse, Use};
 use super::nominations::{IgnoredNominations, NominationOutcome};
-use super::preferences::Preferences;
+use super::placeholder::NodeRequest;
+use super::preferences::{Preferences, ScaleUp};
 use super::reclaims::{LostWork, Reclaims};
 use super::throttle::{Namespaces, RateLimiter};
 use super::workloads::{REMEMBERED_FOR, RecentPods};
@@ -286,10 +287,18 @@ impl State {
         self.ignored_nominations.slow_any_pods()
     }
 
-    /// Cluster Autoscaler has said that it adds no node for this pod.
-    pub(crate) fn note_no_scale_up(&mut self, uid: &str, now: SystemTime) {
-        if let Some(Stage::Placeholder { name, .. }) = self.pods.get(uid).map(|it| &it.pod.stage) {
-            self.preferences.note_refusal(name, now);
+    pub(crate) fn note_scale_up(&mut self, uid: &str, answer: ScaleUp, now: SystemTime) {
+        if let Some(request) = self.pods.get(uid).and_then(TrackedPod::node_request) {
+            self.preferences.note(request, answer, now);
+        }
+    }
+
+    /// Call it every few seconds, with the namespace of the placeholders.
+    pub(crate) fn note_unanswered_placeholders(&mut self, namespace: &str, now: SystemTime) {
+        for tracked in self.pods.values().filter(|it| *it.pod.namespace == *namespace) {
+            if let Some(request) = tracked.node_request() {
+                self.preferences.note_asked_since(request, tracked.stage_since, now);
+            }
         }
     }
 
@@ -323,6 +332,11 @@ impl TrackedPod {
             resize: None,
             history: None,
         }
+    }
+
+    fn node_request(&self) -> Option<NodeRequest> {
+        let Stage::Placeholder { name, .. } = &self.pod.stage else { return None };
+        NodeRequest::of_placeholder(name)
     }
 
     pub fn is_unmarkable(&self) -> bool {

@@ -51,7 +51,7 @@ spec:
         - name: jobpack
           image: {{ include "jobpack.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: {{ append $hook.args (printf "--namespace=%s" .Release.Namespace) | toJson }}
+          args: {{ toJson $hook.args }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:

@@ -8,7 +8,7 @@
 {{- end }}
 {{- if $event }}
 {{- /* The webhook goes on gating until it has seen the controller's Lease expire. */}}
-{{- $hook := dict "name" "release" "event" $event "args" (list "release" "--all" "--for=20s") "confinement" "files/confinement.yaml" "cleanupAccount" (include "jobpack.releaseAccount" .) }}
+{{- $hook := dict "name" "release" "event" $event "args" (list "release" "--all" "--for=20s" (printf "--jobpack-namespace=%s" .Release.Namespace)) "confinement" "files/confinement.yaml" "cleanupAccount" (include "jobpack.releaseAccount" .) }}
 {{- $rules := dict "clusterRules" (include "jobpack.sweepClusterRules" .) "rules" (include "jobpack.sweepRules" .) }}
 {{- include "jobpack.hook" (dict "root" . "hook" (merge $hook $rules)) }}
 {{- end }}

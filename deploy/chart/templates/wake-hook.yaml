@@ -8,7 +8,7 @@
 {{- $event = "pre-upgrade,post-upgrade" }}
 {{- end }}
 {{- if $event }}
-{{- $hook := dict "name" "wake" "event" $event "args" (list "wake" "--all") "confinement" "files/off-hours-confinement.yaml" "cleanupAccount" (include "jobpack.wakeAccount" .) }}
+{{- $hook := dict "name" "wake" "event" $event "args" (list "wake" "--all" (printf "--namespace=%s" .Release.Namespace)) "confinement" "files/off-hours-confinement.yaml" "cleanupAccount" (include "jobpack.wakeAccount" .) }}
 {{- $rules := dict "clusterRules" (include "jobpack.wakeClusterRules" .) "rules" (include "jobpack.wakeRules" .) }}
 {{- include "jobpack.hook" (dict "root" . "hook" (merge $hook $rules)) }}
 {{- end }}

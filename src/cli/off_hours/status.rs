@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::json;
 
-use super::{ClusterSchedules, ControllerState, NO_SCHEDULES, failures, listing};
+use super::{ClusterSchedules, ControllerState, failures, listing};
 use crate::cli::config;
 use crate::cli::output::Output;
 use crate::cli::render::line;
@@ -47,7 +47,7 @@ impl Args {
             None => waiting_pods(&cluster.client, &self.config.cluster.namespace).await,
         };
         if reports.is_empty() && waiting.is_empty() && !self.output.is_json() {
-            say(format_args!("No pod is waiting. There is no schedule; {NO_SCHEDULES}."));
+            say(format_args!("No pod is waiting, and there is no off-hours schedule."));
         } else {
             let is_live = cluster.controller == ControllerState::Live;
             let all = json!({"controllerLive": is_live, "items": reports, "waitingPods": waiting});
@@ -77,7 +77,7 @@ impl Args {
 
 /// Someone who may only see pools is still shown those.
 async fn waiting_pods(client: &Client, own_namespace: &str) -> Vec<WaitingPods> {
-    let pods = gated::list(client, None).await.unwrap_or_else(|error| {
+    let pods = gated::list_waiting(client).await.unwrap_or_else(|error| {
         tell(&Diagnostic::warning(format!(
             "waiting pods are left out: {}",
             error.gap("list pods").0

@@ -16,7 +16,7 @@ use crate::inspect::inventory::{Inventory, Product, Setup, Version, grouped};
 use crate::k8s::names;
 use crate::k8s::object::ObjectRef;
 use crate::pacing::io::refusals::Refusals;
-use crate::runtime::api::call;
+use crate::runtime::api::{CallError, call};
 use crate::runtime::client::ClusterAddress;
 use crate::runtime::lease;
 use crate::usage::io::config_map::Entry;
@@ -71,7 +71,11 @@ pub async fn gather(
 pub async fn ledger(client: &Observed<Client>, namespace: &str) -> Observed<Ledger> {
     let mut entry =
         Entry::new(client.clone()?, namespace.into(), cost::CONFIG_MAP.into(), cost::KEY.into());
-    let stored = entry.read_unzipped().await.map_err(|error| Unavailable(format!("{error:#}")))?;
+    let stored =
+        entry.read_unzipped().await.map_err(|error| match error.downcast_ref::<CallError>() {
+            Some(error) => error.gap(&format!("get configmaps in {namespace}")),
+            None => Unavailable(format!("{error:#}")),
+        })?;
     Ok(Ledger::read(&stored))
 }
 

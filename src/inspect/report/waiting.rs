@@ -1,4 +1,4 @@
-//! The pods that have jobpack's gate, by what they wait for.
+//! The paced pods that have no node, by what they wait for.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -34,10 +34,11 @@ impl WaitingPods {
         refuses: impl Fn(&str) -> bool,
     ) -> Vec<Self> {
         let keyed = pods.filter_map(|pod| {
-            let unbound = pod.gated()?;
-            let wait = match unbound.wait() {
-                _ if refuses(&pod.namespace) => WaitReason::Refused,
-                wait => wait,
+            let (wait, unbound) = pod.waiting()?;
+            let wait = if pod.gated().is_some() && refuses(&pod.namespace) {
+                WaitReason::Refused
+            } else {
+                wait
             };
             let pod = ObjectRef::new("Pod", &pod.namespace, &unbound.name);
             Some((wait, WaitingPod { since: timestamp(unbound.created), pod }))

@@ -160,10 +160,28 @@ fn message(condition: &Condition, refusal: Option<&str>) -> String {
 
 /// In all namespaces, unless one is named.
 pub async fn list(client: &Client, namespace: Option<&str>) -> Result<Vec<Pod>, CallError> {
-    let gated = |json: &str| Ok(Some(Pod::read(json)?).filter(|pod| pod.gated().is_some()));
+    list_unbound(client, namespace, |json| {
+        Ok(Some(Pod::read(json)?).filter(|pod| pod.gated().is_some()))
+    })
+    .await
+}
+
+/// Also those that were released and still have no node.
+pub async fn list_waiting(client: &Client) -> Result<Vec<Pod>, CallError> {
+    list_unbound(client, None, |json| {
+        Ok(Some(Pod::read(json)?).filter(|pod| pod.waiting().is_some()))
+    })
+    .await
+}
+
+async fn list_unbound(
+    client: &Client,
+    namespace: Option<&str>,
+    keep: watch::Reader<Pod>,
+) -> Result<Vec<Pod>, CallError> {
     let api = namespace
         .map_or_else(|| Pods::all(client.clone()), |it| Pods::namespaced(client.clone(), it));
-    let pods = watch::list(&api, "spec.nodeName=,status.phase=Pending", gated);
+    let pods = watch::list(&api, "spec.nodeName=,status.phase=Pending", keep);
     Ok(pods.await?.into_iter().map(|(_, pod)| pod).collect())
 }
 

@@ -89,7 +89,7 @@ impl Metrics {
                 "The most starts at once on one node in the last minute.",
             )?,
             placeholders: add
-                .gauge("jobpack_pace_placeholders", "Nodes asked for through placeholder pods.")?,
+                .gauge("jobpack_pace_placeholders", "Placeholder pods that ask for nodes.")?,
             node_seconds: add.seconds(
                 "jobpack_job_node_seconds_total",
                 &["state"],

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, ResourceExt};
@@ -17,6 +18,8 @@ use crate::runtime::registry::Registry;
 
 /// For the watch to show what a pass has written.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
+
+const WRITES_AT_ONCE: usize = 16;
 
 pub struct Placeholders {
     place: Arc<PlaceholderWriter>,
@@ -57,10 +60,11 @@ impl Placeholders {
         }
         let place = Arc::clone(&self.place);
         self.pass.spawn(async move {
-            let result = place.replace(stale.into_keys(), &missing).await.inspect_err(|error| {
-                place.errors.inc();
-                tracing::warn!(%error, "Cannot keep the placeholder pods");
-            });
+            let result =
+                place.replace(stale.into_keys().collect(), missing).await.inspect_err(|error| {
+                    place.errors.inc();
+                    tracing::warn!(%error, "Cannot keep the placeholder pods");
+                });
             tokio::time::sleep(result.map_or(RETRY_PAUSE, |()| SETTLING_TIME)).await;
         });
     }
@@ -72,28 +76,27 @@ fn take_marked(existing: &mut HashMap<String, bool>, name: &str) -> bool {
 
 impl PlaceholderWriter {
     /// Deletes first, so that autoscalers never see the old demand on top of the new.
-    async fn replace(
-        &self,
-        stale: impl Iterator<Item = String>,
-        missing: &[Placeholder],
-    ) -> anyhow::Result<()> {
+    async fn replace(&self, stale: Vec<String>, missing: Vec<Placeholder>) -> anyhow::Result<()> {
+        let pods = &Pods::namespaced(self.client.clone(), &self.namespace);
+        let delete = |name: String| async move { gated::delete(pods, &name).await };
+        stream::iter(stale).map(Ok).try_for_each_concurrent(WRITES_AT_ONCE, delete).await?;
+        stream::iter(missing)
+            .map(Ok)
+            .try_for_each_concurrent(WRITES_AT_ONCE, |it| self.create(it))
+            .await
+    }
+
+    async fn create(&self, placeholder: Placeholder) -> anyhow::Result<()> {
         let Self { client, namespace, image, .. } = self;
-        let pods = Pods::namespaced(client.clone(), namespace);
-        for name in stale {
-            gated::delete(&pods, &name).await?;
-        }
         // Untyped, so that the rules copied from a pod lose no field that is newer than our types.
         let pods = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Pod>(&()));
-        for placeholder in missing {
-            let manifest: DynamicObject = serde_json::from_value(placeholder.manifest(image)?)?;
-            let made = async {
-                let pod = call(pods.create(&post_params(), &manifest)).await?;
-                let version = pod.resource_version().unwrap_or_default();
-                let mut target = PodWriter::new(client, namespace, &pod.name_any(), &version);
-                target.mark(&Placeholder::CONDITION).await
-            };
-            made.await.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
-        }
-        Ok(())
+        let manifest: DynamicObject = serde_json::from_value(placeholder.manifest(image)?)?;
+        let made = async {
+            let pod = call(pods.create(&post_params(), &manifest)).await?;
+            let version = pod.resource_version().unwrap_or_default();
+            let mut target = PodWriter::new(client, namespace, &pod.name_any(), &version);
+            target.mark(&Placeholder::CONDITION).await
+        };
+        Ok(made.await.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?)
     }
 }

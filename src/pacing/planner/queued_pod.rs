@@ -6,11 +6,14 @@ use std::time::{Duration, SystemTime};
 use super::candidates::{Group, Groups};
 use crate::k8s::object::Uid;
 use crate::pacing::plan::{PodWrite, Step};
-use crate::pacing::pod::WaitLimits;
+use crate::pacing::pod::{RuleCoverage, WaitLimits};
 use crate::pacing::release::ReleaseReason;
 use crate::pacing::state::{GateHistory, TrackedPod, WriteState};
 use crate::pacing::{Condition, Pod, State, UnboundInfo, WaitReason};
 use crate::policy::pace::PaceSettings;
+
+/// By default, Cluster Autoscaler adds no node for a pod of a lower priority.
+const LOWEST_PRIORITY_FOR_A_NODE: i32 = -10;
 
 pub struct QueuedPod<'a> {
     pub uid: &'a Uid,
@@ -66,14 +69,12 @@ impl<'a> QueuedPod<'a> {
         let avoids_spot = pod.attempt.follows_a_reclaim
             && now < limits.late
             && state.reclaims.knows_other_nodes_for(&unbound.placement);
-        // A pod's own preference is worth less than its turn, its right to preempt, or its time-out.
         let is_steered = pod.attempt.is_steered;
-        let has_time = now < limits.late && !limits.is_urgent(now) && pod.gated().is_some();
-        let may_ask = state.preferences.has_cluster_autoscaler
-            && has_time
-            && (is_steered || pod.priority <= 0);
+        let may_ask =
+            state.preferences.has_cluster_autoscaler && can_be_stood_in_for(pod, &limits, now);
         let asks_for = may_ask.then(|| groups.requiring_preference(&unbound.placement)).flatten();
-        let asks_for = asks_for.filter(|rules| state.preferences.may_ask_for(rules, now));
+        let asks_for =
+            asks_for.filter(|rules| state.preferences.may_ask_for(rules, &pod.footprint(), now));
         let room_since = tracked.room_since.unwrap_or(now);
         let start_time = state.recent_pods.start_time_in(&pod.namespace);
         Some(Self {
@@ -96,6 +97,11 @@ impl<'a> QueuedPod<'a> {
             follows_nomination: state.ignored_nominations.will_be_followed(unbound),
             avoids_spot,
         })
+    }
+
+    /// Only jobpack's own preference, for spot or against it, keeps a pod from other nodes' room.
+    pub fn insists_on_its_preference(&self) -> bool {
+        self.pod.attempt.is_steered && self.asks_for.is_some()
     }
 
     pub fn history(&self) -> Option<&'a GateHistory> {
@@ -135,4 +141,16 @@ impl<'a> QueuedPod<'a> {
         };
         Condition { is_unschedulable, wait, due }
     }
+}
+
+/// Whether a placeholder may ask for the kind of node that the pod prefers, in its place.
+fn can_be_stood_in_for(pod: &Pod, limits: &WaitLimits, now: SystemTime) -> bool {
+    let Some(gated) = pod.gated() else { return false };
+    // A placeholder has no priority, volumes, ports or pod affinity. A pod's own preference is not worth the
+    // wrong node, or its right to preempt. A policy that steers it has said that its preference is.
+    let is_like_a_placeholder = pod.priority <= 0 && gated.coverage == RuleCoverage::Whole;
+    now < limits.late
+        && !limits.is_urgent(now)
+        && pod.priority >= LOWEST_PRIORITY_FOR_A_NODE
+        && (is_like_a_placeholder || pod.attempt.is_steered)
 }

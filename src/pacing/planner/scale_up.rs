@@ -2,6 +2,9 @@
 //!
 //! Both ignore a gated pod. To autoscalers it shows once it is marked `Unschedulable`. To the scheduler it
 //! shows once it is nominated to a node, but Karpenter then passes over it. So a pod gets one or the other.
+//!
+//! Karpenter 1.14.1 and Cluster Autoscaler 1.34.5 were each seen to do this on their kwok providers, and to add
+//! a node for a placeholder. The test suite does not repeat that check.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +16,7 @@ use super::nodes::Nodes;
 use super::queued_pod::QueuedPod;
 use super::room::Room;
 use crate::k8s::object::Uid;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::Resource;
 use crate::k8s::resources::Resources;
 use crate::pacing::placeholder::Fills;
 use crate::pacing::plan::{Plan, PodWrite};
@@ -23,15 +26,13 @@ use crate::pacing::{Placeholder, WaitReason};
 /// A pod keeps to its reserved node. Until then, the pods of a burst can still be sorted by run time.
 const RESERVE_AFTER: Duration = Duration::from_secs(5);
 
-/// The size of a node that is not there yet is not known, so a placeholder stands for only this much.
-const BUNDLE: [Quantity; 2] = [Quantity::ONE, Quantity::from_units(2 << 30)];
-/// The pods beyond these are asked for once the first nodes have come.
-const MOST_BUNDLES: usize = 256;
+/// Each placeholder is an object in the API server, so a huge burst gets only this many at a time.
+const MOST_PLACEHOLDERS: usize = 1000;
 
 /// This close to a pod's deadline, the time that others spend queueing could be its end.
 const HURRY: Duration = Duration::from_mins(2);
 
-/// The pods that can share a placeholder: by their node rules, their cap and, for a bundle, their size.
+/// The placeholders that are numbered together: by their node rules, their cap and, if each is for one pod, its size.
 type Kind<'a> = (Box<str>, Option<&'a PodsPerNodeCap>, Option<Resources>);
 
 #[derive(Default)]
@@ -70,8 +71,14 @@ impl<'a> Demand<'a> {
             if let Some(node) = cursors.first(&pod.group, is_ours) {
                 free[node].subtract(requests);
                 demand.add_to_placeholder(pod, Some(&nodes.all[node].when_empty));
-            } else if pod.asks_for.is_some() {
+                continue;
+            }
+            if pod.asks_for.is_some() && demand.placeholders.len() < MOST_PLACEHOLDERS {
                 demand.add_to_placeholder(pod, None);
+            }
+            if pod.insists_on_its_preference() {
+                // A marked pod, whether this one or one that holds its room, could bring any kind of node.
+                demand.stood_in_for.insert(pod.uid);
             } else if seen.insert((pod.group.number, is_in_a_hurry)) {
                 let is_large_enough =
                     |it: &usize| nodes.all[*it].node.allocatable().covers(requests);
@@ -84,7 +91,7 @@ impl<'a> Demand<'a> {
         demand
     }
 
-    /// With `node`, it asks for a whole one like that. It may ask for no more than such a node would offer.
+    /// With `node`, the pod shares a placeholder that asks for a whole node like that. Without, it gets its own.
     fn add_to_placeholder(&mut self, pod: &QueuedPod<'a>, node: Option<&Resources>) {
         self.stood_in_for.insert(pod.uid);
         let placement = Box::<str>::from(pod.asks_for.as_deref().unwrap_or(&pod.unbound.placement));
@@ -95,11 +102,7 @@ impl<'a> Demand<'a> {
             let open = &mut self.placeholders[*index];
             let mut together = open.requests.clone();
             together.add(&requests);
-            let is_small = || {
-                Resource::ALL.iter().all(|it| together.get(*it) <= BUNDLE[*it as usize])
-                    && together.extended().next().is_none()
-            };
-            if open.vacancies > 0 && node.map_or_else(is_small, |node| node.covers(&together)) {
+            if open.vacancies > 0 && node.is_some_and(|node| node.covers(&together)) {
                 (open.requests, open.pods, open.vacancies) =
                     (together, open.pods + 1, open.vacancies - 1);
                 return;
@@ -107,8 +110,7 @@ impl<'a> Demand<'a> {
             number = open.number + 1;
         }
         let fills = match (node, cap) {
-            (None, _) if self.placeholders.len() >= MOST_BUNDLES => return,
-            (None, _) => Fills::Nothing(requests.clone()),
+            (None, _) => Fills::Nothing,
             (Some(_), Some(cap)) => Fills::Cap(cap.selector.clone()),
             (Some(node), None) => Fills::Cpu(node.get(Resource::Cpu)),
         };

@@ -2,6 +2,8 @@
 
 use super::{NOTHING, TestCluster, asks};
 use crate::pacing::Placeholder;
+use crate::pacing::placeholder::NodeRequest;
+use crate::pacing::preferences::ScaleUp;
 
 const SPOT: &str = "metadata: {labels: {karpenter.sh/capacity-type: spot}}";
 const STEERED: &str = r#"metadata: {annotations: {jobpack.dev/pace: '', jobpack.dev/spot: '{"provider":"karpenter"}'}}"#;
@@ -18,6 +20,10 @@ fn cluster() -> TestCluster {
     let mut cluster = TestCluster::with_limit(8);
     cluster.state.preferences.has_cluster_autoscaler = true;
     cluster
+}
+
+fn request(cluster: &TestCluster, index: usize) -> NodeRequest {
+    NodeRequest::of_placeholder(&cluster.plan().placeholders[index].name()).unwrap()
 }
 
 /// The operator that each placeholder requires, and its CPU.
@@ -38,11 +44,11 @@ fn placeholders_ask_in_the_pods_place_until_they_are_refused_or_half_of_max_wait
     let mut cluster = cluster();
     cluster.burst("short", 3, &format!("{}; spec: {{{}}}", prefers("In"), asks("cpu: 400m")));
     cluster.gated("long", &prefers("NotIn"));
-    assert_eq!(asked_for(&cluster), ["In 800m", "In 400m", "NotIn 1000m"]);
+    assert_eq!(asked_for(&cluster), ["In 400m", "In 400m", "In 400m", "NotIn 1000m"]);
     assert_eq!(cluster.steps(), NOTHING);
 
-    let for_spot = cluster.plan().placeholders[0].name();
-    cluster.state.preferences.note_refusal(&for_spot, cluster.now);
+    let for_spot = request(&cluster, 0);
+    cluster.state.preferences.note(for_spot, ScaleUp::Refused, cluster.now);
     assert_eq!(cluster.steps(), ["short0 marked", "short1 marked", "short2 marked"]);
     assert_eq!(cluster.at(299).steps(), NOTHING);
     assert_eq!(cluster.at(300).steps(), ["long marked"]);
@@ -68,4 +74,54 @@ fn only_jobpacks_own_preference_keeps_a_pod_from_room_and_only_under_cluster_aut
             "{fields} {node}"
         );
     }
+}
+
+#[test]
+fn silence_is_a_refusal_unless_a_node_of_that_kind_is_on_its_way() {
+    let mut cluster = cluster();
+    cluster.gated("short", &prefers("In")).gated("long", &prefers("NotIn"));
+    let (requests, asked) = ([0, 1].map(|index| request(&cluster, index)), cluster.now);
+    cluster.state.preferences.note(requests[1], ScaleUp::Triggered, asked);
+    for (second, expected) in [(29, &NOTHING[..]), (30, &["short marked"])] {
+        let now = cluster.at(second).now;
+        requests.iter().for_each(|it| cluster.state.preferences.note_asked_since(*it, asked, now));
+        assert_eq!(cluster.steps(), expected);
+    }
+}
+
+#[test]
+fn a_pod_that_no_node_could_hold_does_not_speak_for_smaller_ones() {
+    let mut cluster = cluster();
+    cluster.gated("huge", &format!("{}; spec: {{{}}}", prefers("In"), asks("cpu: 64")));
+    let huge = request(&cluster, 0);
+    cluster.state.preferences.note(huge, ScaleUp::Refused, cluster.now);
+    assert_eq!(asked_for(cluster.gated("small", &prefers("In"))), ["In 1000m"]);
+}
+
+#[test]
+fn a_pod_that_a_placeholder_would_misrepresent_asks_for_itself() {
+    for spec in [
+        "priority: -100",
+        "priority: 1",
+        "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]",
+        "containers: [{name: app, ports: [{hostPort: 80}]}]",
+    ] {
+        let mut cluster = cluster();
+        cluster.gated("a", &format!("{}; spec: {{{spec}}}", prefers("In")));
+        assert_eq!(asked_for(&cluster), NOTHING, "{spec}");
+        assert_eq!(cluster.steps(), ["a marked"], "{spec}");
+    }
+}
+
+#[test]
+fn room_that_is_promised_to_gated_pods_does_not_hide_a_placeholder() {
+    let mut cluster = TestCluster::with_limit(1);
+    cluster.state.preferences.has_cluster_autoscaler = true;
+    cluster.node("x", &format!("{SPOT}; status: {{allocatable: {{cpu: 2}}}}")).burst(
+        "p",
+        3,
+        &prefers("In"),
+    );
+    assert_eq!(asked_for(&cluster), ["In 1000m"]);
+    assert_eq!(cluster.steps(), ["p0 x", "p1 marked"]);
 }

@@ -64,7 +64,7 @@ fn one_watch_of_each_kind_outlasts_the_api_server_and_so_do_windows_and_samples(
     let watches = watches.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let mut kinds = Vec::from_iter(watches.map(|it| it["objectRef"]["resource"].to_string()));
     kinds.sort();
-    assert_eq!(kinds.join(" "), r#""cronjobs" "jobs" "nodes" "pods""#);
+    assert_eq!(kinds.join(" "), r#""cronjobs" "events" "jobs" "namespaces" "nodes" "pods""#);
 
     let standby = paced.start_controller();
     standby.wait_until_ready();

@@ -148,7 +148,9 @@ fn a_job_pod_that_the_webhook_missed_is_protected_and_no_other_pod_can_be() {
     ] {
         let notes = json!({"jobpack.dev/protected-late": "true", key: value});
         let patch = json!({"metadata": {"annotations": notes}});
-        let refusal = as_controller.patch(pod, &patch).unwrap_err();
+        // The API server takes up to a second to load a new admission policy.
+        let trial = format!("{pod}?dryRun=All");
+        let refusal = wait_for("a refusal", || as_controller.patch(&trial, &patch).err());
         assert!(refusal.contains("jobpack may"), "{refusal}");
     }
 }

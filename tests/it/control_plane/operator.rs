@@ -129,6 +129,9 @@ fn one_namespace_can_be_released_or_turned_off(side: &Side<'_>) {
             |pod: &Value| pod["metadata"]["annotations"]["jobpack.dev/released"] == "disabled";
         side.neighbours_pods("night").iter().all(why).then_some(())
     });
+    wait_for("status to show the released pods, which still have no node", || {
+        run(side, "status", "").text().contains("6 pods have waited for a node").then_some(())
+    });
 }
 
 fn a_preference_is_asked_for_until_the_autoscaler_refuses(side: &Side<'_>) {
