@@ -1,4 +1,7 @@
 //! Gets a question answered, by waiting or by asking it in smaller parts.
+//!
+//! A query that is too large is halved in time, down to a minute, and then by its list of pods. The queries that
+//! find the pods have no such list, so the server must allow the series that all pods have in a minute.
 
 use std::time::Duration;
 
