@@ -8,6 +8,9 @@
 //! pools ──────────────────┴► desired ┬► a step for the pool: block, unblock, hold
 //! NodeClaims, nodes, pods ───────────┴► steps for its nodes: cordon, delete, evict, uncordon
 //! ```
+//!
+//! Checked once against Karpenter 1.14.1 with its kwok provider: it obeys `pods: "0"` and launches again after a
+//! wake, a protected job keeps its node unless forced, and `kubectl diff` is empty on the client and the server.
 
 mod desired_state;
 mod drain;

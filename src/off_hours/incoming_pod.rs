@@ -2,6 +2,9 @@
 //!
 //! A cordon does not stop a pod for which the scheduler has already chosen the node, and the
 //! scheduler can then wait for minutes: for a volume, a device or the rest of a gang.
+//!
+//! Before Kubernetes 1.35 one case cannot be seen: a pod that was once unschedulable and has since been given a
+//! node shows no sign of that, so it holds the node only once it is bound.
 
 use std::collections::HashMap;
 use std::fmt;
