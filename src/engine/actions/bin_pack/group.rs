@@ -1,4 +1,7 @@
 //! Whether a pod is in a packing group, and whether it can take a term for one.
+//!
+//! The rule on several required terms was observed with Karpenter 1.14.1 on its kwok provider. A pod with two
+//! terms, of which only the first could be met, got a node without the packing affinity and none with it.
 
 use crate::engine::draft::Draft;
 use crate::engine::step::Reason;
