@@ -1,4 +1,7 @@
 //! The table of batch frameworks. To add one, add a row, and a file if the row needs code.
+//!
+//! A lifetime is `Unknown` where a job's pod looks like a server's: a streaming Spark application, a standing Ray
+//! cluster, or a Jenkins agent that `idleMinutes` keeps.
 
 pub mod argo;
 mod jenkins;
