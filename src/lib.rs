@@ -32,6 +32,7 @@ mod engine;
 mod input;
 mod inspect;
 mod k8s;
+mod kyverno;
 mod off_hours;
 mod policy;
 mod runtime;

@@ -9,7 +9,8 @@ use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Source;
 use crate::input::words::count;
 use crate::input::{manifest, read};
-use crate::policy::{Mode, PolicySet, files, kyverno};
+use crate::kyverno;
+use crate::policy::{Mode, PolicySet, files};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -1,9 +1,11 @@
 //! The manual and the help stay true to the tree and to the commands.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
 use crate::support::command::{finish, jobpack};
+use crate::support::process::Scratch;
 use crate::support::{files_in, in_repository};
 
 /// As GitHub makes them of headings.
@@ -57,4 +59,38 @@ fn bash_completes_commands_and_flags() {
         jobpack(&["--version"], "").text(),
         format!("jobpack {}\n", env!("CARGO_PKG_VERSION"))
     );
+}
+
+/// The lines of a page's `sh` blocks that call jobpack and no other program, and that end by themselves.
+fn commands_in(page: &Path) -> Vec<String> {
+    let text = std::fs::read_to_string(page).unwrap().replace("\\\n", "");
+    let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let needs_more = |line: &str| {
+        let command = line.split(" #").next().unwrap();
+        ["kubectl", "--prometheus", "jobpack serve"].iter().any(|it| command.contains(it))
+    };
+    let lines =
+        blocks.flat_map(str::lines).filter(|it| it.starts_with("jobpack ") && !needs_more(it));
+    lines.map(str::to_owned).collect()
+}
+
+#[test]
+fn every_command_in_the_docs_works_or_lacks_only_a_cluster() {
+    let scratch = Scratch::new();
+    for folder in ["docs", "policies"] {
+        std::os::unix::fs::symlink(in_repository(folder), scratch.path().join(folder)).unwrap();
+    }
+    let on_path = Path::new(env!("CARGO_BIN_EXE_jobpack")).parent().unwrap();
+    let pages = ["", "docs", "certs"].into_iter().flat_map(|folder| files_in(folder, "md"));
+    let mut worked = 0;
+    for line in BTreeSet::from_iter(pages.flat_map(|page| commands_in(&page))) {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &line]).current_dir(scratch.path()).env_clear();
+        let run = finish(shell.env("PATH", on_path).env("HOME", scratch.path()), "");
+        let said = format!("{}{}", run.stdout, run.stderr);
+        let lacks_a_cluster = said.contains("cannot use kubectl's configuration");
+        assert!(run.code == Some(0) || lacks_a_cluster, "{line}\n{said}");
+        worked += usize::from(run.code == Some(0));
+    }
+    assert!(worked >= 10, "only {worked} commands were found");
 }

@@ -3,7 +3,7 @@
 use cel::IdedExpr;
 use cel::parser::Parser;
 
-use crate::policy::kyverno::node::{KEEP_IT, Node, Refusal};
+use crate::kyverno::node::{KEEP_IT, Node, Refusal};
 
 const MAX_EXPRESSION_BYTES: usize = 16 * 1024;
 const MAX_NESTING: u16 = 32;

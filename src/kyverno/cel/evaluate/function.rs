@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::Evaluator;
 use super::comprehension::refuse_all_containers;
 use crate::k8s::names;
-use crate::policy::kyverno::cel::branch::Question;
-use crate::policy::kyverno::cel::path::{EACH, Path};
-use crate::policy::kyverno::cel::term::{Stop, Term, refuse};
+use crate::kyverno::cel::branch::Question;
+use crate::kyverno::cel::path::{EACH, Path};
+use crate::kyverno::cel::term::{Stop, Term, refuse};
 
 impl<'p> Evaluator<'p> {
     pub(super) fn call(&mut self, call: &'p CallExpr) -> Result<Term, Stop> {

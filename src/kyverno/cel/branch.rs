@@ -4,8 +4,8 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::path::{APPENDED, EACH, Path};
-use crate::policy::kyverno::matched_kind::MatchedKind;
-use crate::policy::kyverno::node::Difference;
+use crate::kyverno::matched_kind::MatchedKind;
+use crate::kyverno::node::Difference;
 
 /// About the object as it came. Within a list, it asks whether any item is so.
 #[derive(Clone, Debug, PartialEq, Eq)]

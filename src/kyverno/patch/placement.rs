@@ -2,10 +2,10 @@
 
 use super::{PatchMode, Reader, is_index};
 use crate::k8s::names;
-use crate::policy::kyverno::edits::Packing;
-use crate::policy::kyverno::filters;
-use crate::policy::kyverno::node::{KEEP_IT, Node, Refusal};
-use crate::policy::kyverno::scope::as_label;
+use crate::kyverno::edits::Packing;
+use crate::kyverno::filters;
+use crate::kyverno::node::{KEEP_IT, Node, Refusal};
+use crate::kyverno::scope::as_label;
 
 impl Reader<'_> {
     /// What is put into a list, whole or at one `place`.

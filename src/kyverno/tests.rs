@@ -158,7 +158,7 @@ fn no_value_in_any_place_causes_a_panic_or_an_invalid_policy() {
     }
     let odd_values = parse("1\n---\n'é*{{'\n---\n[[]]\n---\n{a: null}");
     let mut tried = 0;
-    for policy in parse(include_str!("../../../tests/fixtures/kyverno/policies.yaml")) {
+    for policy in parse(include_str!("../../tests/fixtures/kyverno/policies.yaml")) {
         let mut all = Vec::new();
         pointers(&policy["spec"], "/spec", &mut all);
         for (pointer, odd) in all.iter().flat_map(|at| odd_values.iter().map(move |odd| (at, odd)))

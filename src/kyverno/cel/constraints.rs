@@ -2,11 +2,11 @@
 
 use crate::input::object;
 use crate::k8s::pod::{Operator, Requirement};
-use crate::policy::kyverno::filters::selector;
-use crate::policy::kyverno::matched_kind::{MATCHED_KINDS, MatchedKind};
-use crate::policy::kyverno::node::{Difference, Node, Refusal};
-use crate::policy::kyverno::rule::refuse_kinds;
-use crate::policy::kyverno::scope::{Clause, Scope};
+use crate::kyverno::filters::selector;
+use crate::kyverno::matched_kind::{MATCHED_KINDS, MatchedKind};
+use crate::kyverno::node::{Difference, Node, Refusal};
+use crate::kyverno::rule::refuse_kinds;
+use crate::kyverno::scope::{Clause, Scope};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 

@@ -12,7 +12,7 @@ use super::scope::Clause;
 use crate::input::source::Source;
 use crate::input::yaml;
 use crate::k8s::{duration, names};
-use crate::policy::scope::BATCH;
+use crate::policy::BATCH;
 use crate::policy::{BinPack, Mode, PolicySet, Spot, SpotMode, SpotProvider};
 
 /// Fields in the order in which the manual has them, and without those that are null.

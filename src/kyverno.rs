@@ -34,10 +34,10 @@ use std::fmt::Write;
 
 use self::node::{KEEP_IT, Node, Refusal};
 use self::part::{Origin, Part};
-use super::Mode;
 use crate::input::diagnostic::Diagnostic;
 use crate::input::manifest::Manifest;
 use crate::input::object;
+use crate::policy::Mode;
 
 #[derive(Debug, Default)]
 pub struct Import {

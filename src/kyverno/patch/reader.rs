@@ -1,9 +1,9 @@
 //! What has been read of a patch so far, and the anchors in its keys.
 
-use crate::policy::kyverno::edits::Edits;
-use crate::policy::kyverno::matched_kind::MatchedKind;
-use crate::policy::kyverno::node::{Difference, Node, Refusal};
-use crate::policy::kyverno::scope::Clause;
+use crate::kyverno::edits::Edits;
+use crate::kyverno::matched_kind::MatchedKind;
+use crate::kyverno::node::{Difference, Node, Refusal};
+use crate::kyverno::scope::Clause;
 
 /// The key, and whether it was written as `+(key)`.
 pub fn anchored<'k>(key: &'k str, node: &Node<'_>) -> Result<(&'k str, bool), Refusal> {

@@ -4,8 +4,8 @@ use cel::IdedExpr;
 use cel::common::ast::{ComprehensionExpr, Expr, operators as op};
 
 use super::Evaluator;
-use crate::policy::kyverno::cel::path::{EACH, Path};
-use crate::policy::kyverno::cel::term::{Stop, Term, refuse};
+use crate::kyverno::cel::path::{EACH, Path};
+use crate::kyverno::cel::term::{Stop, Term, refuse};
 
 impl<'p> Evaluator<'p> {
     pub(super) fn comprehension(&mut self, it: &'p ComprehensionExpr) -> Result<Term, Stop> {

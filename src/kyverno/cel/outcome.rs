@@ -3,10 +3,10 @@
 use super::branch::{Answer, Branch, Constant, Question};
 use super::path::{APPENDED, EACH, Path};
 use crate::k8s::pod::Operator;
-use crate::policy::kyverno::matched_kind::MatchedKind;
-use crate::policy::kyverno::node::{Difference, KEEP_IT, Node, Refusal};
-use crate::policy::kyverno::patch::if_absent_differs;
-use crate::policy::kyverno::scope::{Clause, Scope, TooIntricate, extend_distinct, requirement};
+use crate::kyverno::matched_kind::MatchedKind;
+use crate::kyverno::node::{Difference, KEEP_IT, Node, Refusal};
+use crate::kyverno::patch::if_absent_differs;
+use crate::kyverno::scope::{Clause, Scope, TooIntricate, extend_distinct, requirement};
 
 const MAX_CONSTANTS: usize = 256;
 

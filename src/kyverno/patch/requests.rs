@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{Reader, anchored, if_absent_differs};
-use crate::policy::kyverno::edits::Entry;
-use crate::policy::kyverno::matched_kind::MatchedKind;
-use crate::policy::kyverno::node::{KEEP_IT, Node, Refusal};
+use crate::kyverno::edits::Entry;
+use crate::kyverno::matched_kind::MatchedKind;
+use crate::kyverno::node::{KEEP_IT, Node, Refusal};
 
 const LIMITS_DIFFER: &str = "a container with a limit and no request gets the limit as its \
     request, where Kyverno gives the default in a controller's template";

@@ -5,8 +5,8 @@ use super::evaluate::Evaluator;
 use super::path::{APPENDED, EACH, Path};
 use super::program::{PatchType, Program};
 use super::term::{Stop, Term, refuse};
-use crate::policy::kyverno::matched_kind::MatchedKind;
-use crate::policy::kyverno::node::{KEEP_IT, Node, Refusal};
+use crate::kyverno::matched_kind::MatchedKind;
+use crate::kyverno::node::{KEEP_IT, Node, Refusal};
 
 const MAX_BRANCHES: usize = 256;
 
