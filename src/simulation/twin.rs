@@ -56,3 +56,11 @@ fn the_default_policy_is_never_worse_than_no_jobpack() {
 fn lowering_requests_is_never_worse_than_no_jobpack() {
     keeps_the_promise(include_str!("../../policies/examples/lean.yaml"));
 }
+
+#[test]
+fn pods_that_cannot_wait_get_all_their_nodes_in_time() {
+    for case in generate::rare_cases() {
+        let twins = play(&case, include_str!("../../policies/jobs.yaml"));
+        assert_eq!(twins.check(&case), Ok(()), "{case:?}");
+    }
+}

@@ -37,8 +37,8 @@ type Kind<'a> = (Box<str>, Option<&'a PodsPerNodeCap>, Option<Resources>);
 
 #[derive(Default)]
 pub struct Demand<'a> {
-    /// Autoscalers would add no node for these pods, or the wrong kind, so placeholders ask instead.
-    stood_in_for: HashSet<&'a Uid>,
+    /// Autoscalers would add a second node for these pods, or the wrong kind, so only placeholders ask.
+    unmarked: HashSet<&'a Uid>,
     placeholders: Vec<Placeholder>,
     /// The index of the placeholder that is being filled.
     filling: HashMap<Kind<'a>, usize>,
@@ -71,14 +71,20 @@ impl<'a> Demand<'a> {
             if let Some(node) = cursors.first(&pod.group, is_ours) {
                 free[node].subtract(requests);
                 demand.add_to_placeholder(pod, Some(&nodes.all[node].when_empty));
+                // An autoscaler sees this room as free. Unless this pod is marked and fills it, the autoscaler
+                // would count it for another marked pod, and add too few nodes.
+                if pod.asks_for.is_some() || !room_left.fits(pod.pod, requests, node) {
+                    demand.unmarked.insert(pod.uid);
+                }
                 continue;
             }
             if pod.asks_for.is_some() && demand.placeholders.len() < MOST_PLACEHOLDERS {
                 demand.add_to_placeholder(pod, None);
+                demand.unmarked.insert(pod.uid);
             }
             if pod.insists_on_its_preference() {
                 // A marked pod, whether this one or one that holds its room, could bring any kind of node.
-                demand.stood_in_for.insert(pod.uid);
+                demand.unmarked.insert(pod.uid);
             } else if seen.insert((pod.group.number, is_in_a_hurry)) {
                 let is_large_enough =
                     |it: &usize| nodes.all[*it].node.allocatable().covers(requests);
@@ -93,7 +99,6 @@ impl<'a> Demand<'a> {
 
     /// With `node`, the pod shares a placeholder that asks for a whole node like that. Without, it gets its own.
     fn add_to_placeholder(&mut self, pod: &QueuedPod<'a>, node: Option<&Resources>) {
-        self.stood_in_for.insert(pod.uid);
         let placement = Box::<str>::from(pod.asks_for.as_deref().unwrap_or(&pod.unbound.placement));
         let (cap, requests) = (pod.unbound.cap.as_ref(), pod.pod.footprint());
         let key = (placement.clone(), cap, node.is_none().then(|| requests.clone()));
@@ -157,7 +162,7 @@ impl<'a> Demand<'a> {
             write(pod, mark(pod, false, WaitReason::Window));
         }
         for pod in without_room {
-            write(pod, mark(pod, !self.stood_in_for.contains(pod.uid), WaitReason::Node));
+            write(pod, mark(pod, !self.unmarked.contains(pod.uid), WaitReason::Node));
         }
         for &Assigned { pod, node } in assigned {
             let name = nodes.all[node].node.name();

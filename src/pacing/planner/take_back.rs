@@ -129,8 +129,9 @@ impl Judge<'_, '_> {
         let [own, raised] = [requests, &pod.pod.requests].map(|it| it.get(Resource::Cpu));
         let rules_out_nodes =
             is_stranded || self.state.node_sizes.range(own..raised).next().is_some();
-        let gets_no_node =
-            rules_out_nodes && now >= pod.limits.held_until + pod.settings.node_lead_time();
+        let has_waited_for_one = now >= pod.limits.held_until + pod.settings.node_lead_time()
+            || pod.overdue(now) == Some(ReleaseReason::Deadline);
+        let gets_no_node = rules_out_nodes && has_waited_for_one;
         // A pod that needs its own raise gains from the others' too, so it waits for a node meanwhile.
         let needs_its_raise = |need: &Resources| {
             pod.pod.is_raised() && 2.0 * need.get(Resource::Cpu).units() > raised.units()

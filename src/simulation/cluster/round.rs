@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Cluster, Event};
+use crate::k8s::resources::Resources;
 use crate::pacing::{self, PodWrite, Step};
 use crate::simulation::autoscaler::Autoscaler;
 use crate::simulation::pod::Pod;
@@ -129,13 +130,13 @@ impl Cluster<'_> {
                     None => pods.push(&pod.requests),
                 }
             }
-            let empty = nodes.iter().filter(|it| self.nodes.all[**it].tenants.is_empty()).count();
-            let for_placeholders =
-                if is_spot == most_prefer_spot { placeholders.saturating_sub(empty) } else { 0 };
-            std::iter::repeat_n(
-                is_spot,
-                Autoscaler::nodes_to_add(free, &size, pods).max(for_placeholders),
-            )
+            let mut unplaced = if is_spot == most_prefer_spot { placeholders } else { 0 };
+            for (node, free) in nodes.iter().zip(&mut free) {
+                if unplaced > 0 && self.nodes.all[*node].tenants.is_empty() {
+                    (*free, unplaced) = (Resources::default(), unplaced - 1);
+                }
+            }
+            std::iter::repeat_n(is_spot, Autoscaler::nodes_to_add(free, &size, pods) + unplaced)
         });
         for is_spot in wanted.into_iter().flatten() {
             let index = self.nodes.launch(size.clone(), is_spot, self.now);

@@ -68,6 +68,54 @@ pub fn cases() -> impl Strategy<Value = Case> {
     )
 }
 
+/// Cases that are too rare for the suite's few hundred to include.
+pub fn rare_cases() -> [Case; 2] {
+    let job = Workload {
+        kind: Kind::Job,
+        namespace: 0,
+        priority: 0,
+        pods: 16,
+        bursts: 1,
+        first_second: 0,
+        seconds_between_pods: 0,
+        start_seconds: 3,
+        run_seconds: 1200,
+        millicores: 100,
+        cpu_percent: 100,
+        mebibytes: 1024,
+        memory_percent: 100,
+    };
+    let autoscaled = |standing_nodes, workloads| Case {
+        is_fixed: false,
+        standing_nodes,
+        node_cpus: 4,
+        workloads,
+    };
+    // The second burst is raised past the only size of node that can be added, and has a deadline.
+    let hungry = Workload {
+        kind: Kind::JobWithDeadline,
+        pods: 100,
+        bursts: 2,
+        run_seconds: 40,
+        millicores: 2000,
+        cpu_percent: 400,
+        ..job
+    };
+    // The autoscaler sees room for these beside jobs that use more memory than they ask for.
+    let hurried = Workload {
+        kind: Kind::Airflow,
+        pods: 40,
+        first_second: 200,
+        run_seconds: 300,
+        millicores: 1000,
+        ..job
+    };
+    [
+        autoscaled(vec![16], vec![hungry]),
+        autoscaled(vec![], vec![Workload { memory_percent: 300, ..job }, hurried]),
+    ]
+}
+
 fn workloads() -> impl Strategy<Value = Workload> {
     use Kind::*;
     const KINDS: &[Kind] = &[
