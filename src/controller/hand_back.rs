@@ -29,8 +29,9 @@ pub struct HandBack {
 }
 
 impl HandBack {
-    /// Keeps the accounts ready. A rollback or a prune can take the controller's rights long before
-    /// it stops the controller, so this also hands back whatever it has no more say over. Never ends.
+    /// Keeps the cleanup accounts ready, and never returns. A rollback or a prune can remove the controller's RBAC
+    /// permissions long before it stops the controller. If that happens, this releases the gated pods or wakes the
+    /// pools that the controller can no longer manage.
     pub async fn stand_by(self: Arc<Self>, health: Arc<Health>, errors: IntCounter) {
         let mut was_revoked = vec![false; self.accounts.len()];
         loop {
@@ -39,7 +40,8 @@ impl HandBack {
                 if is_revoked && account.purpose == Purpose::ReleasePods {
                     health.note_failure(NO_PERMISSION);
                 }
-                // A role that is being replaced is gone for a moment too.
+                // Act only when the permission is missing twice in a row, because a role that is being replaced also
+                // disappears for a moment.
                 let outcome = match (std::mem::replace(was_revoked, is_revoked), is_revoked) {
                     (_, false) => account.keep(&self.client).await,
                     (false, true) => Ok(()),

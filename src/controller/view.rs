@@ -33,7 +33,7 @@ use crate::usage::learn::{JobPod, Learner};
 /// Pods, nodes and Jobs.
 const NEEDED_KINDS: usize = 3;
 
-/// Until the features have dealt with them.
+/// How many OOM kills are buffered until the controller's features have handled them.
 const KILLS_KEPT: usize = 1024;
 
 pub struct ClusterView {

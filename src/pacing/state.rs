@@ -64,7 +64,7 @@ pub(super) struct TrackedPod {
     write: Option<WriteState>,
     /// `None` while it is under way.
     write_ends: Option<SystemTime>,
-    /// Until the scheduler has had its say.
+    /// The node that we nominated when we released the pod. It is cleared once the scheduler binds or rejects the pod.
     pub sent_to: Option<Arc<str>>,
     /// When the pod was first seen in its present stage.
     pub stage_since: SystemTime,

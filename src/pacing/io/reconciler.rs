@@ -84,7 +84,7 @@ impl PacingReconciler {
     fn finish(&mut self, Written { step, namespace, failure }: Written) {
         let result =
             failure.as_ref().map_or(Ok(()), |(failure, answer)| Err((*failure, &**answer)));
-        // No watch tells of these.
+        // A failed write or a dry run causes no watch event, so ask for the next plan here.
         if result.is_err() || step.order == PodWrite::DryRun {
             self.next_plan = self.earliest_plan;
         }

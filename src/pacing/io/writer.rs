@@ -57,7 +57,7 @@ impl Writer {
                 under_way < WRITES_AT_ONCE_FOR_A_MARK
             }
         };
-        // The plan may have outlasted the lead.
+        // Check before each write, because we may have lost the leader Lease since the plan was made.
         while self.leadership.is_held()
             && let Some(step) = self.queue.pop_front_if(|step| has_room(step, self.under_way.len()))
         {

@@ -33,11 +33,12 @@ pub fn to_nodes<'q, 'a>(
     run_times: &RunTimes<'_>,
     now: SystemTime,
 ) -> Assignment<'q, 'a> {
-    let pods = &queue.in_turn;
-    // The order of the queue decides who gets room. Those pods may then choose in another order.
+    let pods = &queue.gated;
+    // The first pass goes in queue order, and only finds out which pods get room. The second pass picks their nodes,
+    // and may take them in another order.
     let (mut room, mut cursors) = (nodes.room.clone(), Cursors::new(queue.groups));
     let open = (0..pods.len()).filter(|index| !queue.has_refused_equivalents(&pods[*index]));
-    let (mut with_room, others): (Vec<_>, Vec<_>) = open.partition(|index| {
+    let (mut with_room, left_over): (Vec<_>, Vec<_>) = open.partition(|index| {
         let pod = &pods[*index];
         let node = reserved_node(pod, nodes, &room)
             .or_else(|| cursors.first(&pod.group, |node| room.admits(pod.pod, node)));
@@ -50,19 +51,24 @@ pub fn to_nodes<'q, 'a>(
         (Reverse(pod.priority), (!limits.is_urgent(now)).then(|| Reverse(run_times.of_pod(pod))))
     });
     let by_run_time =
-        Chooser::new(queue, nodes, now).choose_all(&[&with_room[..], &others].concat());
-    let most_slots = by_run_time.most_slots(nodes, now);
-    if pods.iter().all(|pod| most_slots <= 2 * pod.limit) {
+        Chooser::new(queue, nodes, now).choose_all(&[&with_room[..], &left_over].concat());
+    let peak_slots_needed = by_run_time.peak_slots_needed(nodes, now);
+    if pods.iter().all(|pod| peak_slots_needed <= 2 * pod.max_starting) {
         return by_run_time;
     }
-    // That has left the impatient pods too few nodes, and they would flood those.
+    // Choosing by run time would make some node start more than twice `maxStartingPerNode` pods at once. Try again with
+    // the pods that must be released soonest choosing first, and keep the plan with the lower peak.
     with_room.sort_by_key(|&index| (Reverse(pods[index].pod.priority), pods[index].release_by));
-    let by_patience = Chooser::new(queue, nodes, now).choose_all(&[with_room, others].concat());
-    if by_patience.most_slots(nodes, now) < most_slots { by_patience } else { by_run_time }
+    let by_patience = Chooser::new(queue, nodes, now).choose_all(&[with_room, left_over].concat());
+    if by_patience.peak_slots_needed(nodes, now) < peak_slots_needed {
+        by_patience
+    } else {
+        by_run_time
+    }
 }
 
 impl Assignment<'_, '_> {
-    fn most_slots(&self, nodes: &Nodes<'_>, now: SystemTime) -> usize {
+    fn peak_slots_needed(&self, nodes: &Nodes<'_>, now: SystemTime) -> usize {
         let queues = queues_by_node(&self.assigned, nodes, now).into_iter();
         queues.map(|queue| queue.slots_needed).max().unwrap_or_default()
     }
@@ -87,13 +93,13 @@ pub fn queues_by_node<'q, 'a>(
         let slots_for = |pods: &[&QueuedPod<'_>]| {
             let places = pods.iter().zip(node.starts.under_way + 1..);
             let needs = places.map(|(pod, place)| {
-                place.div_ceil(turns_until(pod.release_by, pod, node.starts, now))
+                place.div_ceil(starts_per_slot_until(pod.release_by, pod, node.starts, now))
             });
             needs.max().unwrap_or_default()
         };
         *slots_needed = slots_for(pods);
         // They keep the order of the queue, unless that would take more slots than the node has.
-        if pods.first().is_some_and(|pod| *slots_needed > node.starts.slots(pod.limit)) {
+        if pods.first().is_some_and(|pod| *slots_needed > node.starts.slots(pod.max_starting)) {
             pods.sort_by_key(|pod| pod.release_by);
             *slots_needed = slots_for(pods);
         }
@@ -109,7 +115,12 @@ fn reserved_node(pod: &QueuedPod<'_>, nodes: &Nodes<'_>, room: &Room<'_>) -> Opt
 
 /// How many pods each start slot of a node can take before this time, counting the one that
 /// has the slot now. The starts that are under way will end the sooner, the older they are.
-fn turns_until(end: SystemTime, pod: &QueuedPod<'_>, starts: Starts, now: SystemTime) -> usize {
+fn starts_per_slot_until(
+    end: SystemTime,
+    pod: &QueuedPod<'_>,
+    starts: Starts,
+    now: SystemTime,
+) -> usize {
     let start_time = pod.start_time.max(starts.oldest).max(SHORTEST_START);
     let time_left = end.duration_since(now).unwrap_or_default();
     let credit = starts.oldest.min(start_time - SHORTEST_START);
@@ -126,15 +137,16 @@ struct Chooser<'q, 'n, 'a> {
     now: SystemTime,
 }
 
-/// What speaks against a node, the gravest last.
+/// Why a node is a poor choice for a pod. The variants go from best to worst, and are compared in that order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Drawback {
     None,
-    /// It has its share of pods of which nothing is known. This would be its load, in thousandths.
+    /// Pods of unknown usage might overload the node, but it is expected to be at most half full. The number is its
+    /// expected load with this pod, in thousandths.
     Crowded(u32),
     /// The pod would wait beyond its patience, behind this many others.
     Queue(usize),
-    /// It has its share of unknown pods, and would be more than half full.
+    /// The same as `Crowded`, but the node is expected to be more than half full.
     Risky(u32),
     /// Its pods would use more than it has. This is its load, in thousandths. No autoscaler adds a node
     /// for a pod whose requests fit, so the pod takes it if there is no other.
@@ -144,7 +156,7 @@ enum Drawback {
 impl<'q, 'n, 'a> Chooser<'q, 'n, 'a> {
     fn new(queue: &'q Queue<'a>, nodes: &'n Nodes<'a>, now: SystemTime) -> Self {
         let (room, queued) = (nodes.room.clone(), vec![0; nodes.all.len()]);
-        Self { pods: &queue.in_turn, nodes, room, queued, cursors: Cursors::new(queue.groups), now }
+        Self { pods: &queue.gated, nodes, room, queued, cursors: Cursors::new(queue.groups), now }
     }
 
     /// `order` has indexes into the queue.
@@ -172,7 +184,7 @@ impl<'q, 'n, 'a> Chooser<'q, 'n, 'a> {
 
     /// `reserved` has room for the pod already. The pod stays there, unless it would start too late.
     fn choose(&mut self, pod: &QueuedPod<'_>, reserved: Option<usize>) -> Option<usize> {
-        let own = reserved.map(|node| (self.queue_on(pod, node), node));
+        let own = reserved.map(|node| (self.queue_drawback(pod, node), node));
         let best = match own {
             Some((Drawback::None, _)) => own,
             _ => own
@@ -194,7 +206,8 @@ impl<'q, 'n, 'a> Chooser<'q, 'n, 'a> {
             self.cursors.candidates_from(&pod.group, |node| self.room.admits(pod.pod, node));
         let mut best: Option<(Drawback, Candidate)> = None;
         for &candidate in candidates.iter().filter(|it| self.room.admits(pod.pod, it.node)) {
-            // A queue is no reason to go against the pod's own preference.
+            // Move on to less preferred nodes only if every preferred node with room would be overloaded. A long wait
+            // for a start slot is not reason enough to ignore the pod's preference.
             if best.is_some_and(|(drawback, it)| {
                 it.preference < candidate.preference && drawback < Drawback::Overload(0)
             }) {
@@ -221,15 +234,15 @@ impl<'q, 'n, 'a> Chooser<'q, 'n, 'a> {
                 load => Drawback::Risky(load),
             }
         } else {
-            self.queue_on(pod, node)
+            self.queue_drawback(pod, node)
         }
     }
 
-    fn queue_on(&self, pod: &QueuedPod<'_>, node: usize) -> Drawback {
+    fn queue_drawback(&self, pod: &QueuedPod<'_>, node: usize) -> Drawback {
         let starts = self.nodes.all[node].starts;
-        let (ahead, slots) = (starts.under_way + self.queued[node], starts.slots(pod.limit));
-        let is_in_time =
-            ahead < slots || ahead / slots < turns_until(pod.patience_ends, pod, starts, self.now);
+        let (ahead, slots) = (starts.under_way + self.queued[node], starts.slots(pod.max_starting));
+        let is_in_time = ahead < slots
+            || ahead / slots < starts_per_slot_until(pod.patience_ends, pod, starts, self.now);
         if is_in_time { Drawback::None } else { Drawback::Queue(ahead + starts.slow) }
     }
 }

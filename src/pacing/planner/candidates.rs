@@ -26,7 +26,8 @@ pub struct Preference {
     tier: Tier,
 }
 
-/// Pods that fit the same nodes alike.
+/// Pods with the same node rules and the same size. A node that fits one of them fits them all, so they share one list
+/// of candidate nodes and one search position.
 #[derive(Clone)]
 pub struct Group {
     /// From zero up, in each round.
@@ -138,7 +139,8 @@ impl<'a, 'n> Groups<'a, 'n> {
         };
         let mut candidates = Vec::from_iter(self.nodes.packing_order.iter().filter_map(candidate));
         candidates.sort_by_cached_key(|&Candidate { node, preference }| {
-            // A protected job would keep a dear GPU node up, and a burst would starve jobpack's replicas.
+            // Try GPU nodes last for a pod that needs no GPU, because a job that cannot be evicted would keep an
+            // expensive node up. Also avoid nodes that run jobpack itself, which a burst of starts would starve.
             let wastes_accelerator = !rules.wants_accelerator
                 && has_accelerator(self.nodes.all[node].node.allocatable());
             (preference, wastes_accelerator, self.replicas[node])
@@ -153,8 +155,8 @@ impl Group {
     }
 }
 
-/// For searches in which a node that will not do for one pod of a group will do for no later one. Each
-/// search then begins where the last ended.
+/// Remembers how far each group has searched its candidates. Nodes only fill up during a search, so a node that did not
+/// fit one pod of a group need not be checked for the next.
 pub struct Cursors(Vec<usize>);
 
 impl Cursors {

@@ -1,6 +1,6 @@
 //! Sends some of the pods that no node has room for to the scheduler, where they would be without jobpack.
 //!
-//! All that are there may land together on the first node that gets room, so they are few. They are:
+//! Released pods may all land on the first node that gets room, so we release only a few. They are:
 //!
 //! - the next in line for room that jobs give back, so that pods with no gate do not overtake them;
 //! - those that can preempt, since only the scheduler picks victims;
@@ -52,17 +52,18 @@ pub fn send_to_scheduler<'a>(
     already_there.sort_by_key(|it| it.pod.pod.priority);
     let mut sent = HashSet::default();
     let mut send = |sender: &mut Sender<'_, 'a>, pod: &QueuedPod<'a>, why| {
-        // At its own request, it may need no victim.
+        // Before letting a pod preempt, undo any raise of its requests. At its original size it may fit without
+        // evicting anything.
         if !(why == ReleaseReason::Preempts && take_back(pod, plan)) && sent.insert(pod.uid) {
             sender.trials.add(pod, true);
             sender.preempting += usize::from(why == ReleaseReason::Preempts);
             sender.join_line(pod);
-            sender.nodes.unforeseen += 1;
+            sender.nodes.unpredictable_pods += 1;
             plan.steps.push(pod.step(PodWrite::Release { node: None, why }));
         }
     };
     let mut may_be_tried = Vec::new();
-    for &pod in pods.iter().filter(|pod| !pod.is_busy) {
+    for &pod in pods.iter().filter(|pod| !pod.is_write_blocked) {
         // Pods of lower priority are behind it in the scheduler's queue, however many there are.
         while let Some(ahead) = already_there.pop_if(|it| it.pod.pod.priority >= pod.pod.priority) {
             sender.join_line(ahead.pod);
@@ -78,14 +79,14 @@ pub fn send_to_scheduler<'a>(
     // If the plan is wrong, a trial pod can land on any node.
     let most_starts =
         sender.nodes.all.iter().map(|it| it.starts.under_way).max().unwrap_or_default();
-    let mut is_in_doubt = HashMap::default();
+    let mut is_worth_a_trial = HashMap::default();
     for (pod, why) in may_be_tried {
-        if sender.nodes.unforeseen < pod.limit
-            && !sender.trials.stand_for(pod)
-            && *is_in_doubt
+        if sender.nodes.unpredictable_pods < pod.max_starting
+            && !sender.trials.already_cover(pod)
+            && *is_worth_a_trial
                 .entry(pod.group.number)
-                .or_insert_with(|| !is_kept_from_free_room(pod, sender.nodes))
-            && sender.nodes.unforeseen + most_starts < 2 * pod.limit
+                .or_insert_with(|| !fits_only_by_requests(pod, sender.nodes))
+            && sender.nodes.unpredictable_pods + most_starts < 2 * pod.max_starting
         {
             send(&mut sender, pod, why);
         }
@@ -94,11 +95,12 @@ pub fn send_to_scheduler<'a>(
 }
 
 fn is_held_on_purpose(pod: &QueuedPod<'_>) -> bool {
-    pod.avoids_spot || pod.asks_for.is_some() || !pod.slack.is_zero()
+    pod.avoids_spot || pod.preferred_node_rules.is_some() || !pod.window_left.is_zero()
 }
 
-/// There is nothing to find out about such a pod. The scheduler would take it.
-fn is_kept_from_free_room(pod: &QueuedPod<'_>, nodes: &Nodes<'_>) -> bool {
+/// Whether the pod fits some node by its requests, and only our usage estimates keep it off. A trial release would
+/// teach us nothing, because the scheduler would simply bind it there.
+fn fits_only_by_requests(pod: &QueuedPod<'_>, nodes: &Nodes<'_>) -> bool {
     let is_unsafe = |node| {
         nodes.room.fits(pod.pod, &pod.pod.requests, node) && !nodes.room.admits(pod.pod, node)
     };
@@ -128,7 +130,8 @@ impl<'a> Sender<'_, 'a> {
         if let Some(why) = pod.overdue(now).filter(|_| pod.tracked.is_unmarkable()) {
             return Some(why);
         }
-        // Room that is free is promised to other pods, and the scheduler would give it to this one.
+        // The plan has promised any free room to other pods. If we released this pod while it fits that room, the
+        // scheduler would give the room to it instead.
         let fits_free_room = |nodes: &Nodes<'_>| {
             pod.group.nodes().any(|it| nodes.room.free[it].covers(&pod.pod.requests))
         };
@@ -139,7 +142,7 @@ impl<'a> Sender<'_, 'a> {
         if !pod.avoids_spot && self.victims.has_any_for(pod) {
             // A victim's room counts as room, so the pod waits for it no longer than its patience.
             let may_go = now >= pod.limits.release_by(pod.unbound.created, pod.start_time)
-                || self.preempting < pod.limit && !fits_free_room(self.nodes);
+                || self.preempting < pod.max_starting && !fits_free_room(self.nodes);
             if self.victims.could_make_room(pod) {
                 return (may_go && self.victims.make_room(pod)).then_some(ReleaseReason::Preempts);
             }
@@ -147,7 +150,7 @@ impl<'a> Sender<'_, 'a> {
         if is_held_on_purpose(pod) {
             return None;
         }
-        let is_overtaken = self.nodes.newest_rival > Some(pod.tracked.arrival);
+        let is_overtaken = self.nodes.newest_unpaced_arrival > Some(pod.tracked.arrival);
         if is_overtaken
             && (pod.limits.is_urgent(now) || now >= pod.limits.late)
             && !fits_free_room(self.nodes)
@@ -157,20 +160,24 @@ impl<'a> Sender<'_, 'a> {
         if pod.pod.needs_steering() || self.cannot_queue.contains(&pod.group.number) {
             return None;
         }
-        let longest_line = nodes_for(pod, self.nodes).map(|node| self.in_line[node]).max();
+        let longest_line =
+            nodes_that_fit_after_jobs(pod, self.nodes).map(|node| self.in_line[node]).max();
         let is_next =
-            longest_line.is_some_and(|line| line < pod.limit) && !fits_free_room(self.nodes);
+            longest_line.is_some_and(|line| line < pod.max_starting) && !fits_free_room(self.nodes);
         self.cannot_queue.extend((!is_next).then_some(pod.group.number));
         is_next.then_some(ReleaseReason::NoRoom)
     }
 
     fn join_line(&mut self, pod: &QueuedPod<'a>) {
-        nodes_for(pod, self.nodes).for_each(|node| self.in_line[node] += 1);
+        nodes_that_fit_after_jobs(pod, self.nodes).for_each(|node| self.in_line[node] += 1);
     }
 }
 
 /// Those that would have room for the pod once their jobs have ended.
-fn nodes_for<'n>(pod: &'n QueuedPod<'_>, nodes: &'n Nodes<'_>) -> impl Iterator<Item = usize> + 'n {
+fn nodes_that_fit_after_jobs<'n>(
+    pod: &'n QueuedPod<'_>,
+    nodes: &'n Nodes<'_>,
+) -> impl Iterator<Item = usize> + 'n {
     pod.group.nodes().filter(|node| nodes.all[*node].after_jobs.covers(&pod.pod.requests))
 }
 
@@ -188,16 +195,17 @@ impl<'a> Trials<'a> {
         (&pod.unbound.placement, pod.unbound.cap.as_ref(), namespace)
     }
 
-    /// A pod that the plan does not fully model can be refused for a claim or a label of its own. So it
-    /// speaks for others only at first, and none is held for ever on its account.
+    /// Records the pod as the trial for others like it. A pod whose rules we do not fully model may be unschedulable
+    /// because of its own volume claim or label. It counts only just after its release, so that it cannot keep the
+    /// others gated for ever.
     fn add(&mut self, pod: &QueuedPod<'a>, is_recent: bool) {
-        if (is_recent || pod.unbound.coverage == RuleCoverage::Whole) && !self.stand_for(pod) {
+        if (is_recent || pod.unbound.coverage == RuleCoverage::Whole) && !self.already_cover(pod) {
             self.0.entry(Self::key(pod)).or_default().push(&pod.pod.requests);
         }
     }
 
     /// Whether a pod that asks for no more is at the scheduler already.
-    fn stand_for(&self, pod: &QueuedPod<'a>) -> bool {
+    fn already_cover(&self, pod: &QueuedPod<'a>) -> bool {
         self.0
             .get(&Self::key(pod))
             .into_iter()

@@ -24,14 +24,17 @@ const NODE_COMES_WITHIN: Duration = Duration::from_mins(10);
 pub struct Nodes<'a> {
     pub all: Vec<NodeInfo<'a>>,
     pub by_name: HashMap<&'a str, usize>,
-    /// As the pods that have a node or have been released leave it.
+    /// What is left on each node after counting the pods that are bound to it or on their way there.
     pub room: Room<'a>,
-    /// Those that take pods. The one that stays longest is first, so that the others can drain.
+    /// The indexes of the nodes that accept pods. The node whose pods will run longest comes first, so that the other
+    /// nodes can drain.
     pub packing_order: Vec<usize>,
-    /// The released pods whose node cannot be foreseen. They might all land on one.
-    pub unforeseen: usize,
-    /// When the newest pod arrived that has no gate, and that the scheduler will give the next free room.
-    pub newest_rival: Option<u64>,
+    /// The number of released, unbound pods for which we cannot predict the scheduler's choice of node. In the worst
+    /// case they all land on the same node.
+    pub unpredictable_pods: usize,
+    /// The arrival tick of the newest pending pod that jobpack does not pace. The scheduler does not queue gated pods,
+    /// so it would give the next free room to such a pod even if a gated pod is older.
+    pub newest_unpaced_arrival: Option<u64>,
 }
 
 pub struct NodeInfo<'a> {
@@ -50,13 +53,14 @@ pub struct Starts {
     pub under_way: usize,
     /// The age of the oldest of those.
     pub oldest: Duration,
-    /// Those that have outlasted the start timeout, or that wait for a volume.
+    /// The pods that are still being created after the start timeout, and the nominated pods that are slow to be bound,
+    /// for example because they wait for a volume.
     pub slow: usize,
 }
 
 impl Starts {
-    /// The slots that slow starts leave. They never take the last one, since they may be stuck for good, and
-    /// belong to another namespace.
+    /// The number of start slots left once slow pods have taken theirs. One slot always remains, because a slow pod may
+    /// be stuck for good and must not block other namespaces' pods.
     pub fn slots(self, limit: usize) -> usize {
         limit.saturating_sub(self.slow).max(1)
     }
@@ -82,10 +86,10 @@ impl<'a> Nodes<'a> {
             by_name: listed.iter().map(|node| node.name()).zip(0..).collect(),
             room: Room::new(&listed, state.pods.values().map(|it| &it.pod)),
             packing_order: Vec::new(),
-            unforeseen: 0,
-            newest_rival: None,
+            unpredictable_pods: 0,
+            newest_unpaced_arrival: None,
         };
-        let (mut creating, mut stays) = (vec![0; listed.len()], vec![0.0; listed.len()]);
+        let (mut creating, mut lifetime_scores) = (vec![0; listed.len()], vec![0.0; listed.len()]);
         for (uid, tracked) in &state.pods {
             let pod = &tracked.pod;
             let name = pod.node().or(pod.preempts_on.as_deref());
@@ -93,7 +97,7 @@ impl<'a> Nodes<'a> {
             if let Some(&index) =
                 name.or(tracked.sent_to.as_deref()).and_then(|it| nodes.by_name.get(it))
             {
-                stays[index] += run_times.hold_on_its_node(pod, now);
+                lifetime_scores[index] += run_times.node_lifetime_score(pod, now);
             }
             let Some(&index) = name.and_then(|name| nodes.by_name.get(name)) else { continue };
             nodes.room.take(pod, index);
@@ -115,18 +119,17 @@ impl<'a> Nodes<'a> {
             now < it.stage_since + NODE_COMES_WITHIN
                 || nodes.all.iter().any(|node| node.after_jobs.covers(&it.pod.requests))
         };
-        nodes.newest_rival = pending.filter(could_get_a_node).map(|it| it.arrival).max();
-        nodes.packing_order = nodes.rank(&stays);
+        nodes.newest_unpaced_arrival = pending.filter(could_get_a_node).map(|it| it.arrival).max();
+        nodes.packing_order = nodes.rank(&lifetime_scores);
         nodes
     }
 
     /// By how long each stays, and then the fullest first.
-    fn rank(&self, stays: &[f64]) -> Vec<usize> {
+    fn rank(&self, lifetime_scores: &[f64]) -> Vec<usize> {
         let open = self.all.iter().enumerate().filter(|(_, info)| info.node.takes_pods());
-        let mut ranked =
-            Vec::from_iter(open.map(|(index, info)| {
-                (stays[index], self.room.load(index), info.node.name(), index)
-            }));
+        let mut ranked = Vec::from_iter(open.map(|(index, info)| {
+            (lifetime_scores[index], self.room.load(index), info.node.name(), index)
+        }));
         ranked.sort_unstable_by(|a, b| {
             b.0.total_cmp(&a.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(b.2))
         });
@@ -154,7 +157,7 @@ impl<'a> NodeInfo<'a> {
 }
 
 impl Starts {
-    /// Counts a pod that is bound and pending. Says why, if it has outlasted its time.
+    /// Counts a pod that is bound but still `Pending`. Returns the reason if it has been starting for too long.
     fn add(
         &mut self,
         activity: StartActivity,

@@ -10,24 +10,27 @@ use super::queued_pod::QueuedPod;
 use super::run_times::RunTimes;
 use crate::pacing::{Stage, State};
 
-/// Windows that end in the same such part of `maxWait`, a minute at most, count as equally short.
+/// Start windows are compared in steps of `maxWait` divided by this number, and of a minute at most. Windows that end
+/// within the same step count as ending together.
 const BATCHES_IN_A_WAIT: u32 = 10;
 
 /// A pod's place among those of its namespace.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Seniority {
-    /// So no pod is overtaken for more than half of its wait.
+    /// The oldest pod goes first. This applies to urgent pods, to all pods while no run time is known, and to any pod
+    /// that has used half of its wait, so that younger pods cannot overtake it for ever.
     ByAge(SystemTime),
-    /// The longest lead, to get the nodes that stay anyway.
+    /// The longest job goes first, so that it gets a node that will stay up anyway.
     ByRunTime(Reverse<Duration>, SystemTime),
-    /// By the window's end. Then the shortest lead, since they give their room back in time for others.
+    /// The pod whose start window ends first goes first. Among equals the shortest job goes first, because it frees its
+    /// room in time for the others.
     InAWindow(u64, Duration, SystemTime),
 }
 
 impl Seniority {
     fn of(pod: &QueuedPod<'_>, run_times: &RunTimes<'_>, now: SystemTime) -> Self {
         let (run_time, created) = (run_times.of_pod(pod.pod), pod.unbound.created);
-        if !pod.slack.is_zero() {
+        if !pod.window_left.is_zero() {
             let end = pod.limits.held_until.duration_since(SystemTime::UNIX_EPOCH);
             let second = end.unwrap_or_default().as_secs();
             let batch = (pod.settings.max_wait_seconds / BATCHES_IN_A_WAIT).clamp(1, 60);
@@ -43,8 +46,8 @@ impl Seniority {
 /// By priority; then those that may not wait in a window; then the namespace with the fewest starts under
 /// way, and of those the one that was served longest ago; then by seniority.
 ///
-/// But a pod that something is about to give up on stays ahead of all younger ones, as it would in the
-/// scheduler's queue.
+/// The exception is a pod that is close to a deadline. It stays ahead of all younger pods of its priority, as it would
+/// in the scheduler's queue.
 pub fn sort(
     pods: &mut Vec<QueuedPod<'_>>,
     released: &[QueuedPod<'_>],
@@ -61,7 +64,7 @@ pub fn sort(
     for pod in starting.chain(released.iter().map(|it| it.pod).filter(|it| !it.is_refused())) {
         *starts.entry(&pod.namespace).or_default() += 1;
     }
-    let class = |pod: &QueuedPod<'_>| (Reverse(pod.pod.priority), !pod.slack.is_zero());
+    let class = |pod: &QueuedPod<'_>| (Reverse(pod.pod.priority), !pod.window_left.is_zero());
     let age = |pod: &QueuedPod<'_>| (pod.unbound.created, pod.tracked.arrival);
 
     // Queued pods are large, so their indexes are sorted.
@@ -80,12 +83,11 @@ pub fn sort(
     }));
     turns.sort_unstable();
 
-    let in_the_scheduler = |index: usize| (class(&pods[index]), age(&pods[index]));
-    urgent.sort_by_cached_key(|index| Reverse(in_the_scheduler(*index)));
+    let scheduler_rank = |index: usize| (class(&pods[index]), age(&pods[index]));
+    urgent.sort_by_cached_key(|index| Reverse(scheduler_rank(*index)));
     let mut order = Vec::with_capacity(pods.len());
     for (.., index) in turns {
-        while let Some(older) = urgent.pop_if(|it| in_the_scheduler(*it) < in_the_scheduler(index))
-        {
+        while let Some(older) = urgent.pop_if(|it| scheduler_rank(*it) < scheduler_rank(index)) {
             order.push(older);
         }
         order.push(index);

@@ -25,9 +25,10 @@ const JUST_STARTED: Duration = Duration::from_secs(30);
 pub struct Queue<'a> {
     /// Their gates are gone, or are being removed.
     pub released: Vec<QueuedPod<'a>>,
-    /// In the order of their turns.
-    pub in_turn: Vec<QueuedPod<'a>>,
-    pub aside: Vec<(QueuedPod<'a>, WaitReason)>,
+    /// The gated pods that need a node, in the order in which they get room.
+    pub gated: Vec<QueuedPod<'a>>,
+    /// The gated pods that get no node in this round, each with the reason why it waits.
+    pub set_aside: Vec<(QueuedPod<'a>, WaitReason)>,
     /// The number of groups that the pods are in.
     pub groups: usize,
     /// How many pods the scheduler refuses for rules that the plan does not model.
@@ -48,32 +49,32 @@ impl<'a> Queue<'a> {
         for (uid, tracked) in &state.pods {
             let more_memory = more_memory_for(tracked, state, now);
             let is_resized = more_memory.is_some();
-            let is_free = tracked.current_write(now).is_none();
+            let has_no_pending_write = tracked.current_write(now).is_none();
             plan.steps.extend(
                 more_memory
-                    .filter(|_| is_free)
+                    .filter(|_| has_no_pending_write)
                     .map(|it| Step { pod: uid.clone(), order: PodWrite::Resize(it) }),
             );
             let Some(pod) = QueuedPod::new(uid, tracked, state, &mut groups, now) else { continue };
-            let may_be_released = match tracked.current_write(now) {
+            let release_may_be_in_flight = match tracked.current_write(now) {
                 Some(WriteState::Releasing(_)) => true,
                 Some(WriteState::Failed(WriteFailure::Unanswered)) => tracked.sent_to.is_some(),
                 _ => false,
             };
             if pod.pod.stage == Stage::Gated
-                && !may_be_released
+                && !release_may_be_in_flight
                 && disabled.contains(&*pod.pod.namespace)
             {
                 let write = match pod.pod.is_raised() && !tracked.has_tried(&Resize::TakeBack) {
                     true => PodWrite::Resize(Resize::TakeBack),
                     false => PodWrite::Release { node: None, why: ReleaseReason::Disabled },
                 };
-                plan.steps.extend((!pod.is_busy).then(|| pod.step(write)));
+                plan.steps.extend((!pod.is_write_blocked).then(|| pod.step(write)));
                 continue;
-            } else if pod.pod.stage == Stage::Gated && !may_be_released && is_resized {
-                queue.aside.push((pod, WaitReason::Start));
+            } else if pod.pod.stage == Stage::Gated && !release_may_be_in_flight && is_resized {
+                queue.set_aside.push((pod, WaitReason::Start));
                 continue;
-            } else if pod.pod.stage == Stage::Gated && !may_be_released {
+            } else if pod.pod.stage == Stage::Gated && !release_may_be_in_flight {
                 queue.add_gated(pod, retries.judge(tracked, state, now), now, plan);
                 continue;
             }
@@ -83,7 +84,7 @@ impl<'a> Queue<'a> {
             queue.released.push(pod);
         }
         queue.groups = groups.count();
-        order::sort(&mut queue.in_turn, &queue.released, nodes, state, run_times, now);
+        order::sort(&mut queue.gated, &queue.released, nodes, state, run_times, now);
         queue
     }
 
@@ -96,41 +97,42 @@ impl<'a> Queue<'a> {
     ) {
         plan.counts.longest_wait = plan.counts.longest_wait.max(pod.unbound.waited(now));
         if pod.history().is_some_and(|history| history.refusal.is_some()) {
-            return self.aside.push((pod, WaitReason::Refused));
+            return self.set_aside.push((pod, WaitReason::Refused));
         }
         if let Some(verdict) = spot.filter(|_| now < pod.limits.start_limit) {
-            if let (SpotVerdict::KeepOff(why), false) = (verdict, pod.is_busy) {
+            if let (SpotVerdict::KeepOff(why), false) = (verdict, pod.is_write_blocked) {
                 plan.steps.push(pod.step(PodWrite::KeepOffSpot(why)));
             }
-            return self.aside.push((pod, WaitReason::Start));
+            return self.set_aside.push((pod, WaitReason::Start));
         }
-        let must_go = if pod.unbound.coverage == RuleCoverage::Foreign {
+        let release_reason = if pod.unbound.coverage == RuleCoverage::Foreign {
             pod.overdue(now).or(Some(ReleaseReason::Unmodelled))
         } else if pod.unbound.has_other_gate {
             pod.overdue(now)
         } else {
-            return self.in_turn.push(pod);
+            return self.gated.push(pod);
         };
-        match must_go {
-            Some(_) if pod.is_busy => self.aside.push((pod, WaitReason::Start)),
+        match release_reason {
+            Some(_) if pod.is_write_blocked => self.set_aside.push((pod, WaitReason::Start)),
             Some(why) => plan.steps.push(pod.step(PodWrite::Release { node: None, why })),
             None => {
                 // Its patience is not spent while another controller holds it.
                 plan.room_changes.extend(pod.room_since.map(|_| (pod.uid.clone(), false)));
-                self.aside.push((pod, WaitReason::OtherGates));
+                self.set_aside.push((pod, WaitReason::OtherGates));
             }
         }
     }
 
-    /// Whether the scheduler refuses a node's worth of starts of pods just like this one. More of them
-    /// would only land together on the first node that suits them.
+    /// Whether at least `maxStartingPerNode` released pods with this pod's rules and requests are unschedulable. If we
+    /// released more, they would all land together on the first node that suits them.
     pub fn has_refused_equivalents(&self, pod: &QueuedPod<'a>) -> bool {
         !self.refused.is_empty()
-            && self.refused.get(&(pod.unbound.kind, &pod.pod.requests)) >= Some(&pod.limit)
+            && self.refused.get(&(pod.unbound.kind, &pod.pod.requests)) >= Some(&pod.max_starting)
     }
 }
 
-/// After a kill, for the pods of that workload that have yet to do their work, or that start it again.
+/// The memory increase to give this pod after an OOM kill in its workload. A pod that has been running for a while is
+/// left alone, unless it was killed itself.
 fn more_memory_for(tracked: &TrackedPod, state: &State, now: SystemTime) -> Option<Resize> {
     let pod = Some(&tracked.pod).filter(|it| it.resizing.is_some())?;
     let is_at_work =

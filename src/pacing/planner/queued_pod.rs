@@ -23,7 +23,7 @@ pub struct QueuedPod<'a> {
     pub group: Group,
     pub settings: PaceSettings,
     /// `maxStartingPerNode`.
-    pub limit: usize,
+    pub max_starting: usize,
     pub limits: WaitLimits,
     /// Since when a node has had room for it, as of the last round.
     pub room_since: Option<SystemTime>,
@@ -31,18 +31,21 @@ pub struct QueuedPod<'a> {
     pub patience_ends: SystemTime,
     /// When it goes even if its node has no free start slot.
     pub release_by: SystemTime,
-    /// For how much longer it may wait with no node asked for.
-    pub slack: Duration,
+    /// How much longer its start window lets it wait before we ask for a new node. It is zero without a window.
+    pub window_left: Duration,
     /// How long it is expected to hold a start slot.
     pub start_time: Duration,
-    /// It keeps its place, but cannot be written to in this round.
-    pub is_busy: bool,
+    /// An earlier write to the pod has not settled yet, or its namespace is throttled after a failed write. The pod
+    /// keeps its place in the queue, but gets no write in this round.
+    pub is_write_blocked: bool,
     /// Whether it is all but certain to go where it is nominated.
     pub follows_nomination: bool,
-    /// It follows a reclaim, and until it is late it takes no spot node, so that another node is added.
+    /// The pod retries a job whose spot node was reclaimed. It stays off spot nodes until `limits.late`, so that the
+    /// autoscaler adds another kind of node.
     pub avoids_spot: bool,
-    /// While it may ask Cluster Autoscaler for the kind of node that it prefers: the node rules that require it.
-    pub asks_for: Option<Rc<str>>,
+    /// The pod's node rules with its preference turned into a requirement. This is set only while a placeholder pod may
+    /// ask Cluster Autoscaler for that kind of node.
+    pub preferred_node_rules: Option<Rc<str>>,
 }
 
 impl<'a> QueuedPod<'a> {
@@ -56,8 +59,8 @@ impl<'a> QueuedPod<'a> {
     ) -> Option<Self> {
         let (pod, unbound) = (&tracked.pod, tracked.pod.unbound.as_deref()?);
         let mut settings = unbound.settings_or(state.fallback);
-        // If it cannot be marked, only its release can get it a node, and at the end of a window that
-        // would be too late. And a retry has had its wait.
+        // Two kinds of pod get no start window. Autoscalers see a pod that cannot be marked only once it is released,
+        // and the end of a window would be too late for that. A retry after a spot reclaim has already waited once.
         if tracked.is_unmarkable() || pod.attempt.follows_a_reclaim {
             settings.start_within_seconds = None;
         }
@@ -65,16 +68,17 @@ impl<'a> QueuedPod<'a> {
         let limits =
             unbound.limits(job, state.recent_pods.run_time_of(pod), state.next_sleep, settings);
         let has_window = limits.held_until > unbound.created;
-        let slack = limits.held_until.duration_since(now).ok().filter(|_| has_window);
+        let window_left = limits.held_until.duration_since(now).ok().filter(|_| has_window);
         let avoids_spot = pod.attempt.follows_a_reclaim
             && now < limits.late
             && state.reclaims.knows_other_nodes_for(&unbound.placement);
         let is_steered = pod.attempt.is_steered;
         let may_ask =
-            state.preferences.has_cluster_autoscaler && can_be_stood_in_for(pod, &limits, now);
-        let asks_for = may_ask.then(|| groups.requiring_preference(&unbound.placement)).flatten();
-        let asks_for =
-            asks_for.filter(|rules| state.preferences.may_ask_for(rules, &pod.footprint(), now));
+            state.preferences.has_cluster_autoscaler && can_use_a_placeholder(pod, &limits, now);
+        let preferred_node_rules =
+            may_ask.then(|| groups.requiring_preference(&unbound.placement)).flatten();
+        let preferred_node_rules = preferred_node_rules
+            .filter(|rules| state.preferences.may_ask_for(rules, &pod.footprint(), now));
         let room_since = tracked.room_since.unwrap_or(now);
         let start_time = state.recent_pods.start_time_in(&pod.namespace);
         Some(Self {
@@ -82,17 +86,22 @@ impl<'a> QueuedPod<'a> {
             tracked,
             pod,
             unbound,
-            group: groups.of(pod, unbound, avoids_spot, is_steered && asks_for.is_some()),
-            asks_for,
+            group: groups.of(
+                pod,
+                unbound,
+                avoids_spot,
+                is_steered && preferred_node_rules.is_some(),
+            ),
+            preferred_node_rules,
             settings,
-            limit: settings.max_starting_per_node as usize,
+            max_starting: settings.max_starting_per_node as usize,
             limits,
             room_since: tracked.room_since,
             patience_ends: limits.end_of(limits.patience, room_since),
             release_by: limits.release_by(room_since, start_time),
-            slack: slack.unwrap_or_default(),
+            window_left: window_left.unwrap_or_default(),
             start_time,
-            is_busy: tracked.current_write(now).is_some()
+            is_write_blocked: tracked.current_write(now).is_some()
                 || !state.namespaces.takes_writes(&pod.namespace, now),
             follows_nomination: state.ignored_nominations.will_be_followed(unbound),
             avoids_spot,
@@ -101,7 +110,7 @@ impl<'a> QueuedPod<'a> {
 
     /// Only jobpack's own preference, for spot or against it, keeps a pod from other nodes' room.
     pub fn insists_on_its_preference(&self) -> bool {
-        self.pod.attempt.is_steered && self.asks_for.is_some()
+        self.pod.attempt.is_steered && self.preferred_node_rules.is_some()
     }
 
     pub fn history(&self) -> Option<&'a GateHistory> {
@@ -144,10 +153,11 @@ impl<'a> QueuedPod<'a> {
 }
 
 /// Whether a placeholder may ask for the kind of node that the pod prefers, in its place.
-fn can_be_stood_in_for(pod: &Pod, limits: &WaitLimits, now: SystemTime) -> bool {
+fn can_use_a_placeholder(pod: &Pod, limits: &WaitLimits, now: SystemTime) -> bool {
     let Some(gated) = pod.gated() else { return false };
-    // A placeholder has no priority, volumes, ports or pod affinity. A pod's own preference is not worth the
-    // wrong node, or its right to preempt. A policy that steers it has said that its preference is.
+    // A placeholder has no priority, volumes, ports or pod affinity. For a pod that has any of these, it could bring up
+    // an unsuitable node or cost the pod its chance to preempt. We accept that risk only when the preference comes from
+    // a jobpack policy.
     let is_like_a_placeholder = pod.priority <= 0 && gated.coverage == RuleCoverage::Whole;
     now < limits.late
         && !limits.is_urgent(now)

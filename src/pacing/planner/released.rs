@@ -17,7 +17,8 @@ const CHOOSING_TAKES: Duration = Duration::from_secs(2);
 /// has a reason not to go there that the plan cannot see.
 pub const RETRY_TAKES: Duration = Duration::from_secs(15);
 
-/// Gives the pods that wait in the scheduler's queue.
+/// Charges each released pod to the node that it will probably land on. Returns the pods that wait in the scheduler's
+/// queue with no usable nomination.
 pub fn count<'q, 'a>(
     released: &'q [QueuedPod<'a>],
     nodes: &mut Nodes<'a>,
@@ -34,7 +35,7 @@ pub fn count<'q, 'a>(
             && pod.pod.is_refused()
             && is_nomination_stale(pod, nominated, nodes)
         {
-            plan.steps.extend((!pod.is_busy).then(|| pod.step(PodWrite::Withdraw)));
+            plan.steps.extend((!pod.is_write_blocked).then(|| pod.step(PodWrite::Withdraw)));
         }
         // Packing makes the first node that has room the likeliest.
         let likeliest = |nodes: &Nodes<'_>, plan: &mut Plan| {
@@ -62,7 +63,7 @@ pub fn count<'q, 'a>(
                 nodes.all[node].starts.slow += 1;
             } else {
                 nodes.start(pod.pod, node);
-                nodes.unforeseen += usize::from(!pod.follows_nomination);
+                nodes.unpredictable_pods += usize::from(!pod.follows_nomination);
             }
             continue;
         }
@@ -76,7 +77,7 @@ pub fn count<'q, 'a>(
             }
             false => !is_stalled,
         };
-        nodes.unforeseen += usize::from(is_on_its_way);
+        nodes.unpredictable_pods += usize::from(is_on_its_way);
         match (likeliest.filter(|_| is_on_its_way), nominated) {
             (Some(node), _) => nodes.start(pod.pod, node),
             (None, Some(node)) => nodes.room.take(pod.pod, node),

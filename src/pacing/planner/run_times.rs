@@ -60,7 +60,7 @@ impl<'a> RunTimes<'a> {
 
     /// What a pod adds to the time for which its node stays. The sum over a node's pods is ruled by
     /// the longest, but counts that of many uncertain runs some will be late.
-    pub fn hold_on_its_node(&self, pod: &Pod, now: SystemTime) -> f64 {
+    pub fn node_lifetime_score(&self, pod: &Pod, now: SystemTime) -> f64 {
         if pod.is_daemon || !self.are_known() {
             return 0.0;
         }

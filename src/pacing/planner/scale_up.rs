@@ -1,7 +1,8 @@
 //! Shows autoscalers the pods that need new nodes, and shows the scheduler which room is taken.
 //!
-//! Both ignore a gated pod. To autoscalers it shows once it is marked `Unschedulable`. To the scheduler it
-//! shows once it is nominated to a node, but Karpenter then passes over it. So a pod gets one or the other.
+//! Autoscalers and the scheduler both ignore a gated pod. Autoscalers notice it once it is marked `Unschedulable`. The
+//! scheduler keeps room for it once it has a nominated node, but Karpenter then skips it. So a pod is normally either
+//! marked or nominated.
 //!
 //! Karpenter 1.14.1 and Cluster Autoscaler 1.34.5 were each seen to do this on their kwok providers, and to add
 //! a node for a placeholder. The test suite does not repeat that check.
@@ -29,8 +30,9 @@ const RESERVE_AFTER: Duration = Duration::from_secs(5);
 /// Each placeholder is an object in the API server, so a huge burst gets only this many at a time.
 const MOST_PLACEHOLDERS: usize = 1000;
 
-/// This close to a pod's deadline, the time that others spend queueing could be its end.
-const HURRY: Duration = Duration::from_mins(2);
+/// When a pod without room is this close to its deadline, the pods ahead of it stop waiting for start slots, so that
+/// they finish and free their room sooner.
+const DEADLINE_IS_NEAR: Duration = Duration::from_mins(2);
 
 /// The placeholders that are numbered together: by their node rules, their cap and, if each is for one pod, its size.
 type Kind<'a> = (Box<str>, Option<&'a PodsPerNodeCap>, Option<Resources>);
@@ -44,7 +46,8 @@ pub struct Demand<'a> {
     filling: HashMap<Kind<'a>, usize>,
     /// By node. An autoscaler would count the room of its assigned pods as free for the marked ones.
     is_contested: Vec<bool>,
-    /// By node. A pod that is about to be given up on waits for its room, so no start there may be put off.
+    /// By node, whether a pod near its deadline waits for room there. If so, the pods assigned to that node are
+    /// released without waiting for a start slot.
     pub is_in_a_hurry: Vec<bool>,
 }
 
@@ -65,20 +68,20 @@ impl<'a> Demand<'a> {
             (room_left.free.clone(), Cursors::new(groups), HashSet::default());
         for pod in without_room {
             let requests = &pod.pod.requests;
-            let is_in_a_hurry = pod.limits.deadline.is_some_and(|it| it < now + HURRY);
-            let is_ours =
+            let is_in_a_hurry = pod.limits.deadline.is_some_and(|it| it < now + DEADLINE_IS_NEAR);
+            let is_blocked_only_by_jobpack =
                 |node: usize| free[node].covers(requests) && !room_left.admits(pod.pod, node);
-            if let Some(node) = cursors.first(&pod.group, is_ours) {
+            if let Some(node) = cursors.first(&pod.group, is_blocked_only_by_jobpack) {
                 free[node].subtract(requests);
                 demand.add_to_placeholder(pod, Some(&nodes.all[node].when_empty));
                 // An autoscaler sees this room as free. Unless this pod is marked and fills it, the autoscaler
                 // would count it for another marked pod, and add too few nodes.
-                if pod.asks_for.is_some() || !room_left.fits(pod.pod, requests, node) {
+                if pod.preferred_node_rules.is_some() || !room_left.fits(pod.pod, requests, node) {
                     demand.unmarked.insert(pod.uid);
                 }
                 continue;
             }
-            if pod.asks_for.is_some() && demand.placeholders.len() < MOST_PLACEHOLDERS {
+            if pod.preferred_node_rules.is_some() && demand.placeholders.len() < MOST_PLACEHOLDERS {
                 demand.add_to_placeholder(pod, None);
                 demand.unmarked.insert(pod.uid);
             }
@@ -99,7 +102,8 @@ impl<'a> Demand<'a> {
 
     /// With `node`, the pod shares a placeholder that asks for a whole node like that. Without, it gets its own.
     fn add_to_placeholder(&mut self, pod: &QueuedPod<'a>, node: Option<&Resources>) {
-        let placement = Box::<str>::from(pod.asks_for.as_deref().unwrap_or(&pod.unbound.placement));
+        let placement =
+            Box::<str>::from(pod.preferred_node_rules.as_deref().unwrap_or(&pod.unbound.placement));
         let (cap, requests) = (pod.unbound.cap.as_ref(), pod.pod.footprint());
         let key = (placement.clone(), cap, node.is_none().then(|| requests.clone()));
         let mut number = 0;
@@ -144,7 +148,7 @@ impl<'a> Demand<'a> {
         let mut write = |pod: &QueuedPod<'_>, order: Option<PodWrite>| {
             plan.steps.extend(
                 order
-                    .filter(|_| !pod.is_busy && !pod.tracked.is_unmarkable())
+                    .filter(|_| !pod.is_write_blocked && !pod.tracked.is_unmarkable())
                     .map(|it| pod.step(it)),
             );
         };
@@ -166,17 +170,19 @@ impl<'a> Demand<'a> {
         }
         for &Assigned { pod, node } in assigned {
             let name = nodes.all[node].node.name();
-            // To lose its room could be the end of an urgent pod. Cluster Autoscaler still counts it, if it is marked.
+            // An urgent pod could miss its deadline if it lost its room, so it gets a reservation even on a contested
+            // node. Cluster Autoscaler still counts it as long as it is marked.
             let keeps_room =
-                pod.unbound.is_marked && pod.limits.is_urgent(now) && is_to_reserve(pod, now);
+                pod.unbound.is_marked && pod.limits.is_urgent(now) && should_reserve(pod, now);
             let order = if self.is_contested[node] && !keeps_room {
                 mark(pod, true, WaitReason::Start)
             } else if pod.unbound.is_marked && !self.placeholders.is_empty() && !keeps_room {
-                // A mark on a pod that fits does no harm, but for being counted on top of a placeholder.
+                // A leftover mark on a pod that fits is usually harmless. But while there are placeholders, an
+                // autoscaler would count the pod on top of them, so remove the mark.
                 mark(pod, false, WaitReason::Start)
             } else {
                 let is_due =
-                    pod.unbound.nominated.as_deref() != Some(name) && is_to_reserve(pod, now);
+                    pod.unbound.nominated.as_deref() != Some(name) && should_reserve(pod, now);
                 is_due.then(|| PodWrite::Reserve(name.into()))
             };
             write(pod, order);
@@ -186,7 +192,7 @@ impl<'a> Demand<'a> {
 }
 
 /// Without a reservation, pods that have no gate could take the room for which the pod is queueing.
-fn is_to_reserve(pod: &QueuedPod<'_>, now: SystemTime) -> bool {
+fn should_reserve(pod: &QueuedPod<'_>, now: SystemTime) -> bool {
     let has_queued = pod.room_since.is_some_and(|since| now >= since + RESERVE_AFTER);
     pod.unbound.nominated.is_some()
         || pod.follows_nomination

@@ -1,5 +1,6 @@
-//! The pods that only jobpack keeps from a node: by a raise of their requests, by a raise of other pods', or by
-//! what it expects them to use. Each bet is given up before it does more harm than it was to prevent.
+//! Unblocks the pods that would have a node but for jobpack: because it raised their requests, raised other pods'
+//! requests, or expects pods to use more than they request. These precautions are dropped once the wait that they cause
+//! would do more harm than the overload that they prevent.
 
 use std::time::{Duration, SystemTime};
 
@@ -22,8 +23,9 @@ const ENOUGH_OF_A_NODE: f64 = 0.75;
 /// Nothing is known of how long a pod with no gate can wait.
 const WAIT_WITHOUT_A_GATE: Duration = Duration::from_secs(30);
 
-/// Gives the gated pods whose raise is being taken back.
-pub fn give_up_bets<'q, 'a>(
+/// Moves the pods that can have a node after all from `without_room` to the end of `assigned`. Also removes from
+/// `without_room`, and returns, the pods whose raised requests must first be resized back.
+pub fn unblock_pods<'q, 'a>(
     queue: &'q Queue<'a>,
     Assignment { assigned, without_room, room_left }: &mut Assignment<'q, 'a>,
     nodes: &Nodes<'a>,
@@ -32,7 +34,7 @@ pub fn give_up_bets<'q, 'a>(
     plan: &mut Plan,
 ) -> Vec<&'q QueuedPod<'a>> {
     let cursors = [(); 4].map(|()| Cursors::new(queue.groups));
-    let mut judge = Judge {
+    let mut unblocker = Unblocker {
         nodes,
         room: room_left,
         state,
@@ -44,16 +46,25 @@ pub fn give_up_bets<'q, 'a>(
     };
     for pod in queue.released.iter().filter(|it| it.pod.is_refused()) {
         // The scheduler knows of something that ties the pod to other nodes than those with room.
-        let is_tied = pod.room_since.is_some_and(|since| now >= since + RETRY_TAKES);
-        if is_tied || pod.room_since.is_none() && judge.give_up(pod, plan).is_some() {
+        let is_refused_despite_room =
+            pod.room_since.is_some_and(|since| now >= since + RETRY_TAKES);
+        if is_refused_despite_room
+            || pod.room_since.is_none()
+                && unblocker.try_to_unblock(pod, plan) != Verdict::KeepWaiting
+        {
             take_back(pod, plan);
         }
     }
     let mut resized = Vec::new();
     without_room.retain(|&pod| {
-        let is_held = !pod.slack.is_zero() || queue.has_refused_equivalents(pod);
-        let Some(node) = (!is_held).then(|| judge.give_up(pod, plan)).flatten() else {
+        let is_held = !pod.window_left.is_zero() || queue.has_refused_equivalents(pod);
+        if is_held {
             return true;
+        }
+        let node = match unblocker.try_to_unblock(pod, plan) {
+            Verdict::KeepWaiting => return true,
+            Verdict::FitsOn(node) => Some(node),
+            Verdict::UndoRaise => None,
         };
         if take_back(pod, plan) {
             resized.push(pod);
@@ -65,20 +76,34 @@ pub fn give_up_bets<'q, 'a>(
     resized
 }
 
-/// Whether there is a raise to take back.
+/// Plans a resize that undoes jobpack's raise of the pod's requests, unless writes to the pod are blocked. Returns
+/// whether there is a raise to undo.
 pub fn take_back(pod: &QueuedPod<'_>, plan: &mut Plan) -> bool {
     let is_raised = pod.pod.is_raised() && !pod.tracked.has_tried(&Resize::TakeBack);
-    plan.steps
-        .extend((is_raised && !pod.is_busy).then(|| pod.step(PodWrite::Resize(Resize::TakeBack))));
+    plan.steps.extend(
+        (is_raised && !pod.is_write_blocked).then(|| pod.step(PodWrite::Resize(Resize::TakeBack))),
+    );
     is_raised
 }
 
-struct Judge<'j, 'a> {
+#[derive(PartialEq)]
+enum Verdict {
+    /// The pod is better off waiting as it is.
+    KeepWaiting,
+    /// This node has room for the pod now, once any raise of its own requests is undone.
+    FitsOn(usize),
+    /// No node has room yet, but undo the pod's raise if it has one. Either other pods are being shrunk to make room
+    /// for it, or no node has come for it at its raised size.
+    UndoRaise,
+}
+
+struct Unblocker<'j, 'a> {
     nodes: &'j Nodes<'a>,
     room: &'j mut Room<'a>,
     state: &'j State,
     now: SystemTime,
-    /// For room that is free and for room that raises hold: first any, and then with enough left by use.
+    /// One for each of four searches: free room by requests; the same with enough left by usage; room that undoing
+    /// raises would free; and the same with enough left by usage.
     cursors: [Cursors; 4],
     groups: HashMap<usize, Outlook>,
     /// Seldom needed.
@@ -93,46 +118,50 @@ type Raises = HashMap<usize, Vec<(Option<Step>, Resources)>>;
 #[derive(Clone, Copy)]
 struct Outlook {
     /// No node that is there could ever hold such a pod.
-    is_stranded: bool,
+    fits_no_existing_node: bool,
     /// On any node that it may use.
     last_end: Option<SystemTime>,
 }
 
-impl Judge<'_, '_> {
-    /// `None` while the pod had better wait. Otherwise the node that has room for it now, if any.
-    fn give_up(&mut self, pod: &QueuedPod<'_>, plan: &mut Plan) -> Option<Option<usize>> {
+impl Unblocker<'_, '_> {
+    /// Decides whether the pod has waited long enough for jobpack to drop its precautions. This may book room for the
+    /// pod, and may plan resizes that undo the raises of running pods.
+    fn try_to_unblock(&mut self, pod: &QueuedPod<'_>, plan: &mut Plan) -> Verdict {
         let (now, created) = (self.now, pod.unbound.created);
-        let is_in_time = match pod.unbound.is_paced {
+        let can_still_wait = match pod.unbound.is_paced {
             true => now < pod.limits.end_of(pod.limits.patience, created),
             false => now < created + WAIT_WITHOUT_A_GATE,
         };
-        if is_in_time {
-            return None;
+        if can_still_wait {
+            return Verdict::KeepWaiting;
         }
-        let Outlook { is_stranded, last_end } = self.outlook(pod);
+        let Outlook { fits_no_existing_node, last_end } = self.outlook(pod);
         let has_stalled = last_end.is_none_or(|end| now >= end + pod.settings.max_wait());
         let is_out_of_time = match pod.overdue(now) {
-            // One that has been pending for long may lack something else than room.
+            // An unpaced pod that is still pending after its start limit probably lacks something other than room, so
+            // stop treating it as out of time.
             overdue if !pod.unbound.is_paced && !pod.pod.is_raised() => overdue.is_none(),
             overdue => overdue.is_some_and(|why| why == ReleaseReason::Deadline || has_stalled),
         };
         let is_resizable = !pod.tracked.has_tried(&Resize::TakeBack);
         let requests = if is_resizable { pod.pod.least_requests() } else { &pod.pod.requests };
         // Until it is out of time, it takes only a node that has enough left for what it needs.
-        let takes_any_room = is_out_of_time || is_stranded;
+        let takes_any_room = is_out_of_time || fits_no_existing_node;
         let need = (!takes_any_room).then(|| self.state.known_use.needed_now(pod.pod, None, now));
         if let Some(node) = self.node_with_room(pod, requests, need.as_ref()) {
             self.take(pod, requests, need.as_ref(), node);
-            return Some(Some(node));
+            return Verdict::FitsOn(node);
         }
         // The pool that it was sized for may be gone or unable to grow, while one of smaller nodes could.
         let [own, raised] = [requests, &pod.pod.requests].map(|it| it.get(Resource::Cpu));
         let rules_out_nodes =
-            is_stranded || self.state.node_sizes.range(own..raised).next().is_some();
-        let has_waited_for_one = now >= pod.limits.held_until + pod.settings.node_lead_time()
+            fits_no_existing_node || self.state.node_sizes.range(own..raised).next().is_some();
+        let has_waited_for_a_new_node = now
+            >= pod.limits.held_until + pod.settings.node_lead_time()
             || pod.overdue(now) == Some(ReleaseReason::Deadline);
-        let gets_no_node = rules_out_nodes && has_waited_for_one;
-        // A pod that needs its own raise gains from the others' too, so it waits for a node meanwhile.
+        let gets_no_node = rules_out_nodes && has_waited_for_a_new_node;
+        // A pod that needs more than half of its raised CPU also benefits from its neighbours' raises. So leave those
+        // in place and wait for a new node, until the pod is out of time.
         let needs_its_raise = |need: &Resources| {
             pod.pod.is_raised() && 2.0 * need.get(Resource::Cpu).units() > raised.units()
         };
@@ -143,7 +172,7 @@ impl Judge<'_, '_> {
             }
             (false, _) => false,
         };
-        (is_cleared || gets_no_node).then_some(None)
+        if is_cleared || gets_no_node { Verdict::UndoRaise } else { Verdict::KeepWaiting }
     }
 
     fn node_with_room(
@@ -185,7 +214,8 @@ impl Judge<'_, '_> {
         *self.groups.entry(pod.group.number).or_insert_with(|| {
             let nodes = || pod.group.nodes().map(|node| &self.nodes.all[node]);
             Outlook {
-                is_stranded: !nodes().any(|it| it.after_jobs.covers(&pod.pod.footprint())),
+                fits_no_existing_node: !nodes()
+                    .any(|it| it.after_jobs.covers(&pod.pod.footprint())),
                 last_end: nodes()
                     .filter_map(|it| self.state.last_ends.get(it.node.name()))
                     .max()

@@ -1,4 +1,5 @@
-//! The pods that stay gated: they are counted and told why, and their gates are tried.
+//! Counts the pods that stay gated, writes on them why they wait, and checks with dry runs that the API server would
+//! let us remove their gates.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -23,8 +24,9 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
     plan: &mut Plan,
 ) {
     let (mut to_try, mut to_explain) = (BTreeMap::new(), Vec::new());
-    // A stuck pod before any other, and of those the one that was tried longest ago; else the newest.
-    let claim = |(queued, wait): (&QueuedPod<'_>, WaitReason)| {
+    // Each namespace gets one dry run. Prefer a pod whose gate could not be removed, and of those the one that was
+    // refused longest ago. Otherwise take the newest pod.
+    let dry_run_rank = |(queued, wait): (&QueuedPod<'_>, WaitReason)| {
         let refused =
             queued.history().and_then(|it| it.refused).filter(|_| wait == WaitReason::Refused);
         (refused.map(std::cmp::Reverse), queued.unbound.created)
@@ -36,12 +38,12 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
             [queued.limits.held_until, queued.limits.start_limit, patience_ends].into_iter();
         let times = times.chain((wait == WaitReason::Start).then_some(queued.release_by));
         plan.next_due = times.filter(|time| *time > now).chain(plan.next_due).min();
-        if queued.is_busy {
+        if queued.is_write_blocked {
             continue;
         }
         if state.namespaces.is_due_a_try(&queued.pod.namespace, wait == WaitReason::Refused, now) {
             let chosen = to_try.entry(&*queued.pod.namespace).or_insert((queued, wait));
-            *chosen = std::cmp::max_by_key((queued, wait), *chosen, |it| claim(*it));
+            *chosen = std::cmp::max_by_key((queued, wait), *chosen, |it| dry_run_rank(*it));
         }
         to_explain.extend(needs_explanation(queued, wait, now).then_some((queued, wait)));
     }
@@ -67,7 +69,8 @@ pub fn explain_and_dry_run<'q, 'a: 'q>(
         queued.step(PodWrite::Explain(queued.condition(queued.unbound.is_marked, wait, now)))
     });
     let explanations: Vec<_> = explanations.take(state.explanations.tokens(now)).collect();
-    // Thousands of marks must not put off what stops more pods from being gated in vain.
+    // Put the dry runs ahead of the marks, of which there can be thousands. A refused dry run is how we learn to stop
+    // gating pods that we could not release.
     let first_mark = plan
         .steps
         .iter()

@@ -1,9 +1,9 @@
 //! Start windows: how few of the waiting pods need new nodes for all to start in time.
 //!
-//! An autoscaler adds room for the pods that are marked, and the pods behind them get that room in
-//! turn. So the fewest pods at the head of the queue are marked with which a forecast has none late.
-//! A pod with no window is held in the same way if it would start before a new node could come.
-//! The forecast is made anew in each round, and a pod whose slack is used up is always marked.
+//! An autoscaler adds nodes for the marked pods, and the pods behind them reuse that room as jobs end. So we simulate
+//! the queue, and mark only as many pods at its head as it takes for no pod to start late. A pod with no start window
+//! is also left unmarked if it would start before a new node could arrive. The simulation is repeated in each round,
+//! and a pod that can wait no longer is never held here.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
@@ -56,18 +56,20 @@ pub fn hold<'q, 'a>(
     run_times: &RunTimes<'_>,
     now: SystemTime,
 ) -> Vec<&'q QueuedPod<'a>> {
-    let slack_of = |pod: &QueuedPod<'_>| {
+    let seconds_it_can_wait = |pod: &QueuedPod<'_>| {
         // It is held only for so long, in case the forecast is wrong. And no pod may overtake it meanwhile.
-        let may_forgo_a_node = pod.unbound.waited(now)
+        let may_wait_for_jobs_to_end = pod.unbound.waited(now)
             < NODE_ARRIVES_IN.min(pod.settings.node_lead_time())
             && run_times.is_known_for(pod.pod)
             && !(pod.limits.is_urgent(now)
                 || pod.unbound.is_marked
                 || pod.avoids_spot
-                || nodes.newest_rival.is_some());
-        pod.slack.max(if may_forgo_a_node { NODE_ARRIVES_IN } else { Duration::ZERO }).as_secs()
+                || nodes.newest_unpaced_arrival.is_some());
+        pod.window_left
+            .max(if may_wait_for_jobs_to_end { NODE_ARRIVES_IN } else { Duration::ZERO })
+            .as_secs()
     };
-    let slacks = without_room.iter().map(|pod| slack_of(pod));
+    let slacks = without_room.iter().map(|pod| seconds_it_can_wait(pod));
     let Some(horizon) = slacks.max().filter(|it| *it > 0) else { return Vec::new() };
     let endings = endings(nodes, assigned, run_times, horizon, now);
     let pool_of_node = pools_of_nodes(nodes, without_room);
@@ -84,12 +86,13 @@ pub fn hold<'q, 'a>(
     for (pool, queue) in queues {
         let pods = queue.iter().map(|index| without_room[*index]);
         // Pods of higher priority would take the room that was meant for one that cannot wait.
-        let urgent = pods.clone().rposition(|it| slack_of(it) == 0).map_or(0, |last| last + 1);
-        let has_windows = pods.clone().any(|it| !it.slack.is_zero());
+        let urgent =
+            pods.clone().rposition(|it| seconds_it_can_wait(it) == 0).map_or(0, |last| last + 1);
+        let has_windows = pods.clone().any(|it| !it.window_left.is_zero());
         let waiting = Vec::from_iter(pods.map(|it| Waiting {
             requests: &it.pod.requests,
             run_time: run_times.of_pod(it.pod).as_secs(),
-            latest_start: slack_of(it),
+            latest_start: seconds_it_can_wait(it),
         }));
         let is_own = |it: &&Ending<'_>| pool_of_node[it.node_index] == Some(pool);
         let endings = Vec::from_iter(endings.iter().filter(is_own).copied());
@@ -150,7 +153,7 @@ fn pools_of_nodes(nodes: &Nodes<'_>, waiting: &[&QueuedPod<'_>]) -> Vec<Option<P
     pools
 }
 
-/// From `least` to `most`, which is always enough.
+/// Binary search for about the smallest number from `least` to `most` that is enough. `most` must be enough.
 fn fewest(mut least: usize, mut most: usize, is_enough: impl Fn(usize) -> bool) -> usize {
     if is_enough(least) {
         return least;

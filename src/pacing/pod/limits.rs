@@ -18,8 +18,8 @@ pub struct WaitLimits {
     /// For how long it may queue for a start slot, once a node has room for it.
     pub patience: Duration,
     max_wait: Duration,
-    /// When something would give up on the pod: its share of a deadline, of its framework's time-out, or of
-    /// the time until its CronJob's next run. From then on it takes any room, however busy the node is.
+    /// When the pod must be released so that it does not miss an active deadline, its framework's start timeout, or its
+    /// CronJob's next run. From then on it takes any room, however busy the node is.
     pub deadline: Option<SystemTime>,
     /// The earlier of that deadline, and the end of `maxWait` or of a longer window.
     pub start_limit: SystemTime,
@@ -95,7 +95,8 @@ impl WaitLimits {
         self.end_of(Duration::MAX, room_since)
     }
 
-    /// `maxWait` counts from when the room came, so that it alone floods no node that comes late.
+    /// When a wait of `patience` for a start slot ends. The wait, and its cap of `maxWait`, count from when a node
+    /// first had room. Otherwise all the pods that were overdue by then would start at once on a new node.
     pub fn end_of(&self, patience: Duration, room_since: SystemTime) -> SystemTime {
         let is_overdue = room_since >= self.start_limit;
         let floor = if is_overdue { PATIENCE_WITHOUT_A_RUN_TIME } else { Duration::ZERO };

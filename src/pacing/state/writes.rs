@@ -7,13 +7,14 @@ use crate::pacing::write::{NamespaceVerdict, WriteFailure, WriteState};
 use crate::pacing::{Pod, PodWrite, Resize, Stage, Step};
 
 /// Before a write that failed is tried again.
-const REST: Duration = Duration::from_secs(3);
+const RETRY_DELAY: Duration = Duration::from_secs(3);
 /// After this, a write that the watch has not shown has changed nothing, as when a webhook undid it.
 const WATCH_LAG: Duration = Duration::from_secs(10);
 
 impl State {
-    /// Takes the step for done from now on, until [`Self::finish`] says otherwise. Gives the pod, and
-    /// the refusal that it is stuck on. `None` if the step is no longer to be taken.
+    /// Records that the write has begun, so that later plans treat it as made unless [`Self::finish`] reports a
+    /// failure. Returns the pod and, if its gate could not be removed earlier, the API server's answer. Returns `None`
+    /// if the step no longer applies, or its namespace takes no write now.
     pub fn begin(&mut self, step: &Step, now: SystemTime) -> Option<(&Pod, Option<&str>)> {
         let tick = self.tick();
         let tracked = self.pods.get_mut(&step.pod).filter(|tracked| {
@@ -79,7 +80,7 @@ impl State {
             {
                 tracked.resize = Some(resize.clone().into());
             }
-            tracked.write_ends = Some(now + REST);
+            tracked.write_ends = Some(now + RETRY_DELAY);
             return None;
         }
         let Err((failure, answer)) = result else {
@@ -91,7 +92,7 @@ impl State {
         let tracked = self.pods.get_mut(&step.pod)?;
         if tracked.write.is_some() && step.order != PodWrite::DryRun {
             (tracked.write, tracked.write_ends) =
-                (Some(WriteState::Failed(failure)), Some(now + REST));
+                (Some(WriteState::Failed(failure)), Some(now + RETRY_DELAY));
             tracked.sent_to.take_if(|_| failure != WriteFailure::Unanswered);
         }
         if failure == WriteFailure::Outdated || tracked.pod.stage != Stage::Gated {
@@ -118,7 +119,7 @@ impl State {
         let under_way = |it: &&mut TrackedPod| it.write.is_some() && it.write_ends.is_none();
         for tracked in self.pods.values_mut().filter(under_way) {
             tracked.write = Some(WriteState::Failed(WriteFailure::Unanswered));
-            tracked.write_ends = Some(now + REST);
+            tracked.write_ends = Some(now + RETRY_DELAY);
         }
     }
 

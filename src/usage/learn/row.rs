@@ -38,7 +38,9 @@ pub fn teach(record: &mut Record, evidence: &mut Evidence, runs: &[&ContainerRun
         .map(|it| -> Option<Quantity> { Some(it.rounded(used[it as usize]? * HEADROOM)) });
     record.runs = record.runs.parse().unwrap_or(0_usize).saturating_add(runs.len()).to_string();
 
-    if let Some(new) = high(runs.iter().filter_map(|run| run.seconds).filter(|it| *it >= 0.0)) {
+    if let Some(new) =
+        high_percentile(runs.iter().filter_map(|run| run.seconds).filter(|it| *it >= 0.0))
+    {
         let old = duration::parse(&record.duration).map_or(new, |it| it.as_secs_f64());
         let seconds = new.max(old - (old - new) * DURATION_FALL);
         record.duration =
@@ -52,26 +54,30 @@ fn cores(
     sampled: &[(&ContainerRun, Sampled)],
     all: &[&ContainerRun],
 ) -> Option<f64> {
-    let free = Vec::from_iter(sampled.iter().filter(|(_, it)| !it.is_starved));
-    let was_a_bound = evidence.free_runs == 0;
-    let succeeded = free.iter().filter(|(run, _)| run.outcome == Outcome::Succeeded).count();
+    let unstarved = Vec::from_iter(sampled.iter().filter(|(_, it)| !it.is_starved));
+    let had_no_unstarved_run = evidence.free_runs == 0;
+    let succeeded = unstarved.iter().filter(|(run, _)| run.outcome == Outcome::Succeeded).count();
     evidence.free_runs = evidence.free_runs.saturating_add(succeeded as u32);
     if let Some(most) = sampled.iter().map(|(_, it)| it.cores).reduce(f64::max) {
-        evidence.highest[0] = fade(Some(evidence.highest[0]), most, SLOW_FADE, free.len());
+        evidence.highest[0] = fade(Some(evidence.highest[0]), most, SLOW_FADE, unstarved.len());
     }
 
     // A run that used no more than it asks for may only have shared its node with a busy pod.
     let starved = sampled.iter().filter(|(_, it)| it.is_starved).map(|(run, it)| {
-        let wants_more = was_a_bound && free.is_empty() && it.cores > run.own_cores * ABOUT;
+        let wants_more =
+            had_no_unstarved_run && unstarved.is_empty() && it.cores > run.own_cores * ABOUT;
         it.cores * if wants_more { STARVED_STEP } else { 1.0 }
     });
-    let (measured, at_least) = (high(free.iter().map(|(_, it)| it.cores)), high(starved));
+    let (measured, at_least) =
+        (high_percentile(unstarved.iter().map(|(_, it)| it.cores)), high_percentile(starved));
     let unseen =
         all.iter().filter(|run| run.outcome == Outcome::Succeeded && run.sampled.is_none());
-    let estimate = match (measured, high(unseen.clone().map(|run| run.own_cores))) {
-        (Some(new), _) => Some(fade(old.filter(|_| !was_a_bound), new, FADE[0], free.len())),
+    let estimate = match (measured, high_percentile(unseen.clone().map(|run| run.own_cores))) {
+        (Some(new), _) => {
+            Some(fade(old.filter(|_| !had_no_unstarved_run), new, FADE[0], unstarved.len()))
+        }
         // Nothing else would ever correct the row of a job whose good runs are too short to be sampled.
-        (None, Some(own)) if was_a_bound && sampled.is_empty() => {
+        (None, Some(own)) if had_no_unstarved_run && sampled.is_empty() => {
             old.map(|old| old.min(fade(Some(old), own, FADE[0], unseen.count())))
         }
         (None, _) => old,
@@ -85,7 +91,7 @@ fn bytes(
     sampled: &[(&ContainerRun, Sampled)],
 ) -> Option<f64> {
     let peaks = || sampled.iter().map(|(_, it)| it.peak_bytes);
-    let Some(new) = high(peaks()) else { return old };
+    let Some(new) = high_percentile(peaks()) else { return old };
     let whole =
         Vec::from_iter(sampled.iter().filter(|(_, it)| it.is_whole).map(|(_, it)| it.peak_bytes));
     evidence.highest[1] =
@@ -99,12 +105,13 @@ fn bytes(
     Some(fade(old, new, FADE[1], sampled.len()))
 }
 
-fn high(values: impl Iterator<Item = f64>) -> Option<f64> {
+fn high_percentile(values: impl Iterator<Item = f64>) -> Option<f64> {
     nearest_rank(values.collect(), Rules::DEFAULT.percentile)
 }
 
-/// Up at once, and down by a power of the ratio for each run. However many runs end together, they are one
-/// occasion, and count as at most four.
+/// Moves an estimate towards a new measurement. A higher measurement replaces it at once. With a lower one, the ratio
+/// of old to new is raised to `power` once for each run. At most four runs count, because runs that end together are
+/// not independent evidence.
 fn fade(old: Option<f64>, new: f64, power: f64, runs: usize) -> f64 {
     let new = new.max(f64::EPSILON);
     new * old.map_or(1.0, |old| (old / new).max(1.0).powf(power.powi(runs.min(4) as i32)))
