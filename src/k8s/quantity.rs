@@ -15,6 +15,10 @@ pub enum Resource {
     Memory,
 }
 
+/// The positions in an array that has one value for each resource.
+pub const CPU: usize = Resource::Cpu as usize;
+pub const MEMORY: usize = Resource::Memory as usize;
+
 impl Resource {
     pub const ALL: [Self; 2] = [Self::Cpu, Self::Memory];
 

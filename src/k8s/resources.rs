@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::amounts::Amounts;
-use super::quantity::{Quantity, Resource};
+use super::quantity::{CPU, MEMORY, Quantity, Resource};
 
 const COMMON: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
-const CPU: usize = 0;
-const MEMORY: usize = 1;
 const STORAGE: usize = 2;
 const PODS: usize = 3;
 
@@ -50,7 +48,7 @@ impl Resources {
 
     /// CPU and memory.
     pub fn of(amounts: [Quantity; 2]) -> Self {
-        Self::default().with(Resource::Cpu, amounts[0]).with(Resource::Memory, amounts[1])
+        Self::default().with(Resource::Cpu, amounts[CPU]).with(Resource::Memory, amounts[MEMORY])
     }
 
     /// Zero where more is taken than there is.

@@ -9,7 +9,7 @@ use super::pod::{Estimate, Resize};
 use super::workloads::{REMEMBERED_FOR, WorkloadId};
 use super::{Pod, Stage};
 use crate::k8s::memory_kill::MemoryKill;
-use crate::k8s::quantity::Resource;
+use crate::k8s::quantity::{CPU, MEMORY, Resource};
 use crate::k8s::resources::Resources;
 use crate::usage::learn::LearnedUse;
 
@@ -62,7 +62,7 @@ impl KnownUse {
                 .learned
                 .entry(WorkloadId::new(namespace, workload, evidence.asks))
                 .or_default();
-            sum.used = [0, 1].map(|index| sum.used[index] + used[index]);
+            sum.used = [CPU, MEMORY].map(|index| sum.used[index] + used[index]);
             sum.runs = sum.runs.max(runs);
             sum.has_run_freely |= evidence.free_runs > 0;
             if let Some(limit) = evidence.killed_at {
@@ -87,17 +87,18 @@ impl KnownUse {
             let mean = |pods: &[(Use, bool)], index: usize| {
                 pods.iter().map(|it| it.0[index]).sum::<f64>() / pods.len() as f64
             };
-            let (bytes, has_run_freely) = (mean(&pods, 1), pods.iter().any(|it| it.1));
+            let (bytes, has_run_freely) = (mean(&pods, MEMORY), pods.iter().any(|it| it.1));
             pods.retain(|(_, is_free)| *is_free == has_run_freely);
             let mut seen = WorkloadUse {
-                used: [mean(&pods, 0), bytes],
+                used: [mean(&pods, CPU), bytes],
                 has_run_freely,
                 ..WorkloadUse::default()
             };
             if let Some((earlier, _)) =
                 self.siblings.get(&workload).filter(|it| it.0.has_run_freely && !has_run_freely)
             {
-                (seen.used[0], seen.has_run_freely) = (seen.used[0].max(earlier.used[0]), true);
+                (seen.used[CPU], seen.has_run_freely) =
+                    (seen.used[CPU].max(earlier.used[CPU]), true);
             }
             self.siblings.insert(workload, (seen, now));
         }
@@ -111,8 +112,10 @@ impl KnownUse {
         for (workload, used) in running {
             let earlier =
                 self.settled.get(&workload).filter(|it| it.1 == now).map_or(used, |it| it.0);
-            self.settled
-                .insert(workload, ([0, 1].map(|index| used[index].max(earlier[index])), now));
+            self.settled.insert(
+                workload,
+                ([CPU, MEMORY].map(|index| used[index].max(earlier[index])), now),
+            );
         }
     }
 
@@ -157,10 +160,10 @@ impl KnownUse {
         let siblings =
             siblings.filter(|(_, seen)| row.is_none() || now < *seen + FRESH_FOR).map(|it| &it.0);
         for source in row.into_iter().chain(siblings) {
-            known.used = [0, 1].map(|index| known.used[index].max(source.used[index]));
+            known.used = [CPU, MEMORY].map(|index| known.used[index].max(source.used[index]));
         }
-        known.used[1] =
-            self.kills.get(&workload).map_or(0.0, |it| it.needed_bytes).max(known.used[1]);
+        known.used[MEMORY] =
+            self.kills.get(&workload).map_or(0.0, |it| it.needed_bytes).max(known.used[MEMORY]);
         known
     }
 
@@ -171,9 +174,12 @@ impl KnownUse {
         let measured = workload.and_then(|workload| {
             let settled =
                 self.settled.get(&workload).filter(|it| now < it.1 + FRESH_FOR).map(|it| it.0);
-            let known = || Some(self.of_workload(workload, now).used).filter(|it| it[0] > 0.0);
+            let known = || Some(self.of_workload(workload, now).used).filter(|it| it[CPU] > 0.0);
             let (own, like) = (sample.unwrap_or_default(), settled.or_else(known)?);
-            Some([0, 1].map(|index| own[index].max(like[index]).min(pod.limits[index].into())))
+            Some(
+                [CPU, MEMORY]
+                    .map(|index| own[index].max(like[index]).min(pod.limits[index].into())),
+            )
         });
         let measured = sample.filter(|_| has_settled(pod, now) && !pod.is_lowered()).or(measured);
         Resources::of(measured.map_or(pod.expected_use().amounts(), |used| {
@@ -193,7 +199,8 @@ impl KnownUse {
             .and_then(|run| run.workload)
             .map(|it| self.of_workload(it, now))
             .unwrap_or_default();
-        let [cores, bytes] = [0, 1].map(|index| known.used[index].min(pod.limits[index].into()));
+        let [cores, bytes] =
+            [CPU, MEMORY].map(|index| known.used[index].min(pod.limits[index].into()));
         // A job may not have reached its peak of memory yet.
         let used = sample
             .map_or([cores, bytes], |[own_cores, own_bytes]| [own_cores, own_bytes.max(bytes)]);

@@ -11,7 +11,7 @@ use super::workloads::hash;
 use crate::cost::{Charge, Payer};
 use crate::k8s::node::Node;
 use crate::k8s::object::Uid;
-use crate::k8s::quantity::Resource;
+use crate::k8s::quantity::{CPU, MEMORY, Resource};
 
 /// In seconds. A node's first jobs pay for at most this much of its time before them.
 const LONGEST_WAIT_FOR_A_JOB: f64 = 1800.0;
@@ -94,13 +94,13 @@ impl JobNodes {
             if !jobs.is_empty() {
                 self.kinds.insert(account.kind);
                 reading.current.busy_nodes += 1.0;
-                reading.current.busy_cpu += size[0];
+                reading.current.busy_cpu += size[CPU];
                 let needs =
                     jobs.iter().map(|(_, it)| it.pod.expected_use().get(Resource::Cpu).units());
                 reading.current.needed_cpu += needs.sum::<f64>();
             } else if self.kinds.contains(&account.kind) {
                 reading.current.empty_nodes += 1.0;
-                reading.current.empty_cpu += size[0];
+                reading.current.empty_cpu += size[CPU];
             }
             account.charge(shares, seconds, &mut reading.charges);
             if account.seconds_before_a_job > LONGEST_WAIT_FOR_A_JOB {
@@ -162,7 +162,7 @@ fn shares_of(jobs: &[(Payer, &TrackedPod)], size: [f64; 2]) -> Vec<(Payer, Charg
         |it: &TrackedPod, index: usize| it.sample.map_or(asked(it, index), |sample| sample[index]);
     let totals = [0, 1]
         .map(|index| jobs.iter().map(|(_, it)| asked(it, index).max(used(it, index))).sum::<f64>());
-    let index = usize::from(totals[1] * size[0] > totals[0] * size[1]);
+    let index = usize::from(totals[MEMORY] * size[CPU] > totals[CPU] * size[MEMORY]);
     let whole = size[index].max(totals[index]).max(f64::EPSILON);
     let share = |it: &TrackedPod| Charge {
         used: used(it, index) / whole,

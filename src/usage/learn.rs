@@ -25,7 +25,7 @@ pub use self::table::LearnedUse;
 use super::document::Key;
 use super::size_class::SizeClass;
 use crate::k8s::object::Uid;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::{CPU, Quantity, Resource};
 
 /// Above this share of a node's CPU, its pods compete for it.
 const FULL_NODE: f64 = 0.97;
@@ -138,7 +138,7 @@ impl Learner {
         let mut used = HashMap::<Box<str>, f64>::new();
         for (uid, metrics) in &known {
             let Some(run) = self.running.get(uid) else { continue };
-            *used.entry(run.pod.node.clone()).or_default() += metrics.used()[0];
+            *used.entry(run.pod.node.clone()).or_default() += metrics.used()[CPU];
         }
         for node in nodes {
             let cores = used.entry(node.metadata.name.clone()).or_default();

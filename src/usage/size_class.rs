@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::k8s::names;
 use crate::k8s::pod::Pod;
-use crate::k8s::quantity::{ParseError, Quantity, Resource};
+use crate::k8s::quantity::{CPU, MEMORY, ParseError, Quantity, Resource};
 use crate::k8s::summary::PodSummary;
 
 /// The annotation of that name: by container and resource, and `null` where there was no request.
@@ -39,8 +39,8 @@ impl SizeClass {
     }
 
     fn of(requests: impl Iterator<Item = [Quantity; 2]>) -> Self {
-        let [cpu, memory] =
-            requests.fold([Quantity::ZERO; 2], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
+        let [cpu, memory] = requests
+            .fold([Quantity::ZERO; 2], |a, b| [a[CPU].max(b[CPU]), a[MEMORY].max(b[MEMORY])]);
         let unit =
             f64::from(if memory.units() < f64::from(1000 << 20) { 1 << 20 } else { 1 << 30 });
         let thousandths =
@@ -77,7 +77,12 @@ fn one_digit(amount: f64) -> f64 {
 
 impl fmt::Display for SizeClass {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}+{}", Resource::Cpu.format(self.0[0]), Resource::Memory.format(self.0[1]))
+        write!(
+            f,
+            "{}+{}",
+            Resource::Cpu.format(self.0[CPU]),
+            Resource::Memory.format(self.0[MEMORY])
+        )
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::k8s::names;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::{MEMORY, Quantity, Resource};
 use crate::k8s::resizable::{Bound, Resizable};
 use crate::k8s::resources::Resources;
 use crate::k8s::summary::PodSummary;
@@ -123,8 +123,9 @@ impl Resizing {
                             && (it.highest_limit.is_none() || it.name == container.name)
                     });
                 let present = [sizes[MEMORY_REQUEST], sizes[MEMORY_LIMIT]];
-                let most =
-                    container.highest_limit.filter(|_| is_meant && present[1] > Quantity::ZERO);
+                let most = container
+                    .highest_limit
+                    .filter(|_| is_meant && present[MEMORY] > Quantity::ZERO);
                 let raised = most.and_then(|most| raised_memory(present, *killed_at, most));
                 [sizes[MEMORY_REQUEST], sizes[MEMORY_LIMIT]] = raised.unwrap_or(present);
             }

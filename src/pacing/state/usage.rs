@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::State;
 use crate::k8s::memory_kill::MemoryKill;
 use crate::k8s::object::Uid;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::{CPU, MEMORY, Quantity, Resource};
 use crate::pacing::known_use::has_settled;
 use crate::pacing::workloads::hash;
 use crate::pacing::{Pod, Resize};
@@ -36,14 +36,15 @@ impl State {
         now: SystemTime,
     ) {
         // The kubelet reports zeros as a container exits.
-        let samples = samples.iter().filter(|it| it.used()[1] > 0.0);
+        let samples = samples.iter().filter(|it| it.used()[MEMORY] > 0.0);
         let by_name = HashMap::from_iter(
             samples.map(|it| (hash((&it.metadata.namespace, &it.metadata.name)), it.used())),
         );
         let running = self.pods.values_mut().filter_map(|tracked| {
             let (node, latest) = (tracked.pod.node()?, by_name.get(&tracked.pod.name_hash)?);
             let earlier = tracked.sample.unwrap_or_default();
-            let used = [0, 1].map(|index| latest[index].max(earlier[index] * PEAK_LASTS[index]));
+            let used =
+                [CPU, MEMORY].map(|index| latest[index].max(earlier[index] * PEAK_LASTS[index]));
             tracked.sample = Some(used);
             Some((tracked.pod.run?.workload?, used, !full_nodes.contains(node)))
         });

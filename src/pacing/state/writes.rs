@@ -72,12 +72,14 @@ impl State {
         {
             tracked.history.get_or_insert_default().is_spot_settled = true;
         }
-        if let (PodWrite::Resize(resize), Some(tracked)) =
-            (&step.order, self.pods.get_mut(&step.pod))
-        {
-            // A take-back that gets no answer is tried again, since the pod has no other way to a node.
-            if *resize != Resize::TakeBack || !matches!(result, Err((WriteFailure::Unanswered, _)))
-            {
+        if let PodWrite::Resize(resize) = &step.order {
+            let failure = result.err().map(|(failure, _)| failure);
+            if failure == Some(WriteFailure::Unanswered) {
+                entry.failed = Some(now);
+            }
+            let tracked = self.pods.get_mut(&step.pod)?;
+            // A take-back is tried until it is made or refused, since the pod has no other way to a node.
+            if *resize != Resize::TakeBack || failure.is_none_or(|it| it == WriteFailure::Refused) {
                 tracked.resize = Some(resize.clone().into());
             }
             tracked.write_ends = Some(now + RETRY_DELAY);

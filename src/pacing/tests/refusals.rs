@@ -79,3 +79,24 @@ fn a_write_that_succeeds_and_changes_nothing_strands_no_pod() {
     cluster.finish("a", None);
     assert_eq!(cluster.at(20).steps(), ["a x"]);
 }
+
+#[test]
+fn a_take_back_is_tried_until_it_is_refused_and_one_that_hangs_slows_its_namespace() {
+    let notes = r#"jobpack.dev/pace: '', jobpack.dev/resizable: 'app:cpu=100m', jobpack.dev/original-requests: '{"app":{"cpu":"100m"}}'"#;
+    let raised = format!(
+        "metadata: {{annotations: {{{notes}}}}}; spec: {{containers: [{{name: app, resources: {{requests: {{cpu: 64}}}}}}]}}"
+    );
+    let mut cluster = TestCluster::with_limit(8);
+    cluster.node("x", "").gated("team/a", &raised);
+    let resizes =
+        |cluster: &mut TestCluster| cluster.begin(|it| matches!(it, PodWrite::Resize(_))).len();
+    for (second, failure) in
+        [(40, WriteFailure::Outdated), (50, WriteFailure::Unanswered), (60, WriteFailure::Refused)]
+    {
+        assert_eq!(resizes(cluster.at(second)), 1, "{failure:?}");
+        cluster.finish("team/a", Some(failure));
+        let is_slowed = cluster.state.namespaces.entry("team").has_just_failed(cluster.now);
+        assert_eq!(is_slowed, second >= 50);
+    }
+    assert_eq!(resizes(cluster.at(70)), 0);
+}

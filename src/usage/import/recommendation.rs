@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::input::diagnostic::Diagnostic;
 use crate::input::source::Site;
 use crate::k8s::names;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::{CPU, MEMORY, Quantity, Resource};
 use crate::usage::document::{Key, Records, can_be_workload};
 use crate::workload::metadata::{self, ReportedPod};
 use crate::workload::recognition::Recognition;
@@ -86,7 +86,8 @@ impl Import {
         self.groups.extend(is_kind("GroupedJob").then(|| key.workload.clone()));
         self.merged += usize::from(self.records.contains_key(&key));
         let amounts = &mut self.records.entry(key).or_default().amounts;
-        *amounts = [0, 1].map(|resource| amounts[resource].max(recommendation.amounts[resource]));
+        *amounts =
+            [CPU, MEMORY].map(|resource| amounts[resource].max(recommendation.amounts[resource]));
         Ok(())
     }
 }

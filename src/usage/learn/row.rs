@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::pod::Outcome;
 use super::run::{ContainerRun, Sampled};
 use crate::k8s::duration;
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::{CPU, MEMORY, Quantity, Resource};
 use crate::usage::document::Record;
 use crate::usage::evidence::{ABOUT, Evidence, HEADROOM};
 use crate::usage::measure::{Rules, nearest_rank};
@@ -24,16 +24,16 @@ pub fn teach(record: &mut Record, evidence: &mut Evidence, runs: &[&ContainerRun
     let good = runs.iter().filter(|run| run.outcome != Outcome::Failed);
     let sampled = Vec::from_iter(good.filter_map(|run| Some((*run, run.sampled?))));
     let mut used = record.amounts.map(|amount| amount.map(|it| it.units() / HEADROOM));
-    used[0] = cores(used[0], evidence, &sampled, runs);
-    used[1] = bytes(used[1], evidence, &sampled);
+    used[CPU] = cores(used[CPU], evidence, &sampled, runs);
+    used[MEMORY] = bytes(used[MEMORY], evidence, &sampled);
     for run in runs {
         let Some(kill) = &run.kill else { continue };
         let need = kill.need(run.sampled.map_or(0.0, |it| it.peak_bytes));
-        used[1] = Some(need.max(used[1].unwrap_or_default())).filter(|it| *it > 0.0);
-        evidence.highest[1] = evidence.highest[1].max(need);
+        used[MEMORY] = Some(need.max(used[MEMORY].unwrap_or_default())).filter(|it| *it > 0.0);
+        evidence.highest[MEMORY] = evidence.highest[MEMORY].max(need);
         (evidence.whole_runs, evidence.killed_at) = (0, evidence.killed_at.max(kill.limit));
     }
-    evidence.killed_at.take_if(|limit| evidence.highest[1] * HEADROOM < limit.units());
+    evidence.killed_at.take_if(|limit| evidence.highest[MEMORY] * HEADROOM < limit.units());
     record.amounts = Resource::ALL
         .map(|it| -> Option<Quantity> { Some(it.rounded(used[it as usize]? * HEADROOM)) });
     record.runs = record.runs.parse().unwrap_or(0_usize).saturating_add(runs.len()).to_string();
@@ -59,7 +59,7 @@ fn cores(
     let succeeded = unstarved.iter().filter(|(run, _)| run.outcome == Outcome::Succeeded).count();
     evidence.free_runs = evidence.free_runs.saturating_add(succeeded as u32);
     if let Some(most) = sampled.iter().map(|(_, it)| it.cores).reduce(f64::max) {
-        evidence.highest[0] = fade(Some(evidence.highest[0]), most, SLOW_FADE, unstarved.len());
+        evidence.highest[CPU] = fade(Some(evidence.highest[CPU]), most, SLOW_FADE, unstarved.len());
     }
 
     // A run that used no more than it asks for may only have shared its node with a busy pod.
@@ -74,11 +74,11 @@ fn cores(
         all.iter().filter(|run| run.outcome == Outcome::Succeeded && run.sampled.is_none());
     let estimate = match (measured, high_percentile(unseen.clone().map(|run| run.own_cores))) {
         (Some(new), _) => {
-            Some(fade(old.filter(|_| !had_no_unstarved_run), new, FADE[0], unstarved.len()))
+            Some(fade(old.filter(|_| !had_no_unstarved_run), new, FADE[CPU], unstarved.len()))
         }
         // Nothing else would ever correct the row of a job whose good runs are too short to be sampled.
         (None, Some(own)) if had_no_unstarved_run && sampled.is_empty() => {
-            old.map(|old| old.min(fade(Some(old), own, FADE[0], unseen.count())))
+            old.map(|old| old.min(fade(Some(old), own, FADE[CPU], unseen.count())))
         }
         (None, _) => old,
     };
@@ -94,15 +94,15 @@ fn bytes(
     let Some(new) = high_percentile(peaks()) else { return old };
     let whole =
         Vec::from_iter(sampled.iter().filter(|(_, it)| it.is_whole).map(|(_, it)| it.peak_bytes));
-    evidence.highest[1] =
-        fade(Some(evidence.highest[1]), peaks().fold(0.0, f64::max), SLOW_FADE, whole.len());
+    evidence.highest[MEMORY] =
+        fade(Some(evidence.highest[MEMORY]), peaks().fold(0.0, f64::max), SLOW_FADE, whole.len());
     if let Some(lowest) = whole.iter().copied().reduce(f64::min) {
         // It fades upwards.
         let old = Some(evidence.lowest_peak).filter(|it| *it > 0.0).map(f64::recip);
         evidence.lowest_peak = fade(old, lowest.recip(), SLOW_FADE, whole.len()).recip();
     }
     evidence.whole_runs = evidence.whole_runs.saturating_add(whole.len() as u32);
-    Some(fade(old, new, FADE[1], sampled.len()))
+    Some(fade(old, new, FADE[MEMORY], sampled.len()))
 }
 
 fn high_percentile(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{EndedRun, row};
-use crate::k8s::quantity::{Quantity, Resource};
+use crate::k8s::quantity::{CPU, MEMORY, Quantity, Resource};
 use crate::usage::document::{Document, Key, Record, Updated};
 use crate::usage::evidence::{Evidence, HEADROOM, without_headroom};
 use crate::usage::measure::day_of;
@@ -40,7 +40,7 @@ impl Document {
             let runs = record.runs.parse().unwrap_or_default();
             if record.runs == "0" {
                 let shown = |guess: Quantity| Resource::Cpu.rounded(guess.units() / FORMER_GUESS);
-                (record.amounts[0], record.runs) = (record.amounts[0].map(shown), "1".into());
+                (record.amounts[CPU], record.runs) = (record.amounts[CPU].map(shown), "1".into());
             }
             let highest = record.amounts.map(|it| it.unwrap_or_default().units() / HEADROOM);
             let [free_runs, whole_runs] = record.amounts.map(|it| it.map_or(0, |_| runs));
@@ -48,7 +48,7 @@ impl Document {
                 free_runs,
                 whole_runs,
                 highest,
-                lowest_peak: highest[1],
+                lowest_peak: highest[MEMORY],
                 ..Evidence::default()
             };
             record.learned = evidence.to_string();
@@ -65,7 +65,7 @@ impl Document {
                 |it: Resource| Some(without_headroom(it, record.amounts[it as usize]?).units());
             let mut used = Resource::ALL.map(|it| used(it).unwrap_or_default());
             // The row of a starved job is a step above what it has shown.
-            used[0] = used[0].min(evidence.highest[0]);
+            used[CPU] = used[CPU].min(evidence.highest[CPU]);
             Some(LearnedUse {
                 namespace,
                 workload,
