@@ -6,8 +6,9 @@
 use serde_json::{Value, json};
 
 use super::workloads::hash;
-use super::{Condition, WaitReason};
+use super::{Condition, Pod, WaitReason};
 use crate::k8s::names;
+use crate::k8s::placement::Placement;
 use crate::k8s::quantity::{Quantity, Resource};
 use crate::k8s::resources::Resources;
 
@@ -78,6 +79,18 @@ impl Placeholder {
             names::PLACEHOLDER_NAME,
             self.number
         )
+    }
+
+    /// Whether the placeholder of this name has the pod's node rules, and so may be asking for it.
+    pub fn may_stand_for(name: &str, pod: &Pod) -> bool {
+        let Some(placement) = pod.gated().map(|it| &*it.placement) else { return false };
+        let request = NodeRequest::of_placeholder(name).map(NodeRequest::of_any_size);
+        let preferred = Placement::requiring_preference(placement);
+        preferred
+            .as_deref()
+            .into_iter()
+            .chain([placement])
+            .any(|it| request == Some(NodeRequest::new(it, None)))
     }
 
     /// It meets the restricted Pod Security profile.

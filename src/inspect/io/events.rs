@@ -2,13 +2,15 @@
 
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 
 use crate::input::unavailable::Observed;
 use crate::inspect::events::{AutoscalerAnswer, PodEvents};
 use crate::k8s::names;
 use crate::k8s::object::ObjectRef;
+use crate::pacing::{self, Placeholder};
 use crate::runtime::api::call;
+use crate::runtime::watch::Raw;
 
 async fn list(client: &Client, namespace: &str, fields: &str) -> Observed<Vec<Event>> {
     let events = Api::<Event>::namespaced(client.clone(), namespace);
@@ -37,7 +39,14 @@ pub async fn autoscaler_answer(
     let pods = Api::<Pod>::namespaced(client.clone(), own_namespace);
     let placeholders =
         call(pods.list_metadata(&ListParams::default().labels(names::PLACEHOLDER))).await;
-    let uids = Vec::from_iter(placeholders.into_iter().flatten().map(|it| it.metadata.uid));
+    let own_pods = Api::<Raw<Pod>>::namespaced(client.clone(), &pod.namespace);
+    let waiting =
+        call(own_pods.get(&pod.name)).await.and_then(|it| it.read_strictly(pacing::Pod::read));
+    let stands_for_it =
+        |name: &str| waiting.as_ref().is_ok_and(|pod| Placeholder::may_stand_for(name, pod));
+    let placeholders =
+        placeholders.into_iter().flatten().filter(|it| stands_for_it(&it.name_any()));
+    let uids = Vec::from_iter(placeholders.map(|it| it.metadata.uid));
     if uids.is_empty() {
         return Ok(None);
     }

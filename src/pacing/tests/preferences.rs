@@ -125,3 +125,12 @@ fn room_that_is_promised_to_gated_pods_does_not_hide_a_placeholder() {
     assert_eq!(asked_for(&cluster), ["In 1000m"]);
     assert_eq!(cluster.steps(), ["p0 x", "p1 marked"]);
 }
+
+#[test]
+fn a_placeholder_stands_only_for_pods_with_its_node_rules() {
+    let mut cluster = cluster();
+    let name = cluster.gated("short", &prefers("In")).plan().placeholders[0].name();
+    cluster.gated("long", &prefers("NotIn")).gated("plain", "");
+    let stands_for = |pod: &str| Placeholder::may_stand_for(&name, &cluster.state.pods[pod].pod);
+    assert_eq!(["short", "long", "plain"].map(stands_for), [true, false, false]);
+}
