@@ -16,7 +16,7 @@ use crate::simulation::outcome::{Log, Stay};
 pub const LENGTHS: [(Duration, &str, &str); 3] = [
     (Duration::from_mins(10), "short", "up to 10 minutes"),
     (Duration::from_mins(30), "medium", "up to 30 minutes"),
-    (Duration::MAX, "long", "longer"),
+    (Duration::MAX, "long", "over 30 minutes"),
 ];
 /// A node's CPU is drawn as this many stripes.
 const STRIPES: usize = 64;
