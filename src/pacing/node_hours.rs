@@ -63,7 +63,7 @@ impl JobNodes {
                 .pod
                 .node()
                 .into_iter()
-                .for_each(|node| by_node.entry(node).or_default().push((uid, tracked)));
+                .for_each(|node| by_node.entry(node).or_default().push((uid, tracked.as_ref())));
         }
         let (mut earlier, mut reading) = (std::mem::take(&mut self.nodes), Reading::default());
         for node in state.nodes.values() {

@@ -32,8 +32,8 @@ pub struct State {
     /// For a gated pod that has no settings of its own.
     pub(super) fallback: PaceSettings,
     pub(super) start_timeout: Duration,
-    /// In order, so that the same cluster gives the same plan.
-    pub(super) pods: BTreeMap<Uid, TrackedPod>,
+    /// In order, so that the same cluster gives the same plan. Boxed, since a third of the map's slots are empty.
+    pub(super) pods: BTreeMap<Uid, Box<TrackedPod>>,
     pub(super) nodes: BTreeMap<Uid, Node>,
     /// The CPU of every node that has been seen.
     pub(super) node_sizes: BTreeSet<Quantity>,
@@ -218,7 +218,7 @@ impl State {
             return None;
         }
         let Some(mut tracked) = earlier else {
-            self.pods.insert(uid, TrackedPod::new(pod, arrival, now));
+            self.pods.insert(uid, TrackedPod::new(pod, arrival, now).into());
             return None;
         };
         let version = |pod: &Pod| pod.gated().map(|unbound| unbound.version.clone());
@@ -246,7 +246,8 @@ impl State {
         if discriminant(&pod.stage) != discriminant(&tracked.pod.stage) {
             tracked.stage_since = now;
         }
-        self.pods.insert(uid, TrackedPod { pod, ..tracked });
+        tracked.pod = pod;
+        self.pods.insert(uid, tracked);
         outcome
     }
 
@@ -288,7 +289,7 @@ impl State {
     }
 
     pub(crate) fn note_scale_up(&mut self, uid: &str, answer: ScaleUp, now: SystemTime) {
-        if let Some(request) = self.pods.get(uid).and_then(TrackedPod::node_request) {
+        if let Some(request) = self.pods.get(uid).and_then(|it| it.node_request()) {
             self.preferences.note(request, answer, now);
         }
     }

@@ -119,7 +119,8 @@ impl<'a> Nodes<'a> {
             now < it.stage_since + NODE_COMES_WITHIN
                 || nodes.all.iter().any(|node| node.after_jobs.covers(&it.pod.requests))
         };
-        nodes.newest_unpaced_arrival = pending.filter(could_get_a_node).map(|it| it.arrival).max();
+        nodes.newest_unpaced_arrival =
+            pending.map(Box::as_ref).filter(could_get_a_node).map(|it| it.arrival).max();
         nodes.packing_order = nodes.rank(&lifetime_scores);
         nodes
     }

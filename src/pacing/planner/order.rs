@@ -49,7 +49,7 @@ impl Seniority {
 /// The exception is a pod that is close to a deadline. It stays ahead of all younger pods of its priority, as it would
 /// in the scheduler's queue.
 pub fn sort(
-    pods: &mut Vec<QueuedPod<'_>>,
+    pods: &mut [QueuedPod<'_>],
     released: &[QueuedPod<'_>],
     nodes: &Nodes<'_>,
     state: &State,
@@ -93,6 +93,29 @@ pub fn sort(
         order.push(index);
     }
     order.extend(urgent.into_iter().rev());
-    let mut unsorted = Vec::from_iter(pods.drain(..).map(Some));
-    pods.extend(order.into_iter().filter_map(|index| unsorted[index].take()));
+    rearrange(pods, order);
+}
+
+/// Puts the item at `order[n]` in place `n`. It swaps, since a copy of a long queue would take megabytes.
+fn rearrange<T>(items: &mut [T], mut order: Vec<usize>) {
+    for first in 0..items.len() {
+        let mut place = first;
+        while order[place] != first {
+            let source = std::mem::replace(&mut order[place], place);
+            items.swap(place, source);
+            place = source;
+        }
+        order[place] = place;
+    }
+}
+
+#[test]
+fn items_are_rearranged_in_any_order() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for length in 0..50 {
+        let (mut items, mut order) = (Vec::from_iter(0..length), Vec::from_iter(0..length));
+        rng.shuffle(&mut order);
+        rearrange(&mut items, order.clone());
+        assert_eq!(items, order);
+    }
 }

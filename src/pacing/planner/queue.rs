@@ -44,6 +44,9 @@ impl<'a> Queue<'a> {
         plan: &mut Plan,
     ) -> Self {
         let (mut queue, mut retries) = (Self::default(), Retries::default());
+        queue
+            .gated
+            .reserve_exact(state.pods.values().filter(|it| it.pod.stage == Stage::Gated).count());
         let mut groups = Groups::new(nodes, &state.ignored_nominations);
         let disabled = HashSet::from_iter(state.disabled_namespaces());
         for (uid, tracked) in &state.pods {

@@ -118,7 +118,7 @@ impl State {
     /// For when the lead has ended. Any write that was under way may or may not have been made.
     pub fn abandon_writes(&mut self, now: SystemTime) {
         self.namespaces = Default::default();
-        let under_way = |it: &&mut TrackedPod| it.write.is_some() && it.write_ends.is_none();
+        let under_way = |it: &&mut Box<TrackedPod>| it.write.is_some() && it.write_ends.is_none();
         for tracked in self.pods.values_mut().filter(under_way) {
             tracked.write = Some(WriteState::Failed(WriteFailure::Unanswered));
             tracked.write_ends = Some(now + RETRY_DELAY);
@@ -132,7 +132,7 @@ impl State {
         had_failed: bool,
         now: SystemTime,
     ) -> Option<NamespaceVerdict> {
-        let is_there = |tracked: &&mut TrackedPod| *tracked.pod.namespace == *namespace;
+        let is_there = |tracked: &&mut Box<TrackedPod>| *tracked.pod.namespace == *namespace;
         let mut has_stuck_pods = false;
         if let Some(tracked) =
             self.pods.get_mut(&step.pod).filter(|_| step.order != PodWrite::DryRun)
