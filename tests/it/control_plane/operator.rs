@@ -5,11 +5,9 @@ use serde_json::{Value, json};
 use crate::support::cluster::Cluster;
 use crate::support::command::{Finished, finish, jobpack, jobpack_command};
 use crate::support::installation::NAMESPACE;
-use crate::support::pacing::{gates_of, is_unschedulable};
+use crate::support::pacing::{AT_ITS_MAXIMUM, gates_of, is_unschedulable, refuse_a_node};
 use crate::support::twins::{Side, Twins, cpu_of};
 use crate::support::{list, wait_for, yaml};
-
-const AT_ITS_MAXIMUM: &str = "pod didn't trigger scale-up: 1 max node group size reached";
 
 fn run(side: &Side<'_>, args: &str, stdin: &str) -> Finished {
     let kubeconfig = &side.twins.installation.cluster.kubeconfig;
@@ -23,17 +21,6 @@ fn name_of(pod: &Value) -> &str {
 #[track_caller]
 fn assert_says(text: &str, all: &[&str]) {
     all.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
-}
-
-fn refuse_a_node(side: &Side<'_>, pod: &Value) {
-    let (namespace, uid) =
-        (pod["metadata"]["namespace"].as_str().unwrap(), &pod["metadata"]["uid"]);
-    let event = json!({
-        "metadata": {"generateName": "refusal-"}, "source": {"component": "cluster-autoscaler"},
-        "involvedObject": {"kind": "Pod", "namespace": namespace, "name": name_of(pod), "uid": uid},
-        "reason": "NotTriggerScaleUp", "message": AT_ITS_MAXIMUM,
-    });
-    side.api.create(&format!("/api/v1/namespaces/{namespace}/events"), &event).unwrap();
 }
 
 #[test]
@@ -93,7 +80,7 @@ fn wait_until_marked(side: &Side<'_>, job: &str) -> Vec<Value> {
 fn the_autoscalers_reason_is_relayed(side: &Side<'_>) {
     side.create(1, &side.job("stuck", "1", 0, ""));
     let pod = wait_until_marked(side, "stuck").remove(0);
-    refuse_a_node(side, &pod);
+    refuse_a_node(side.api, &pod);
     let said = format!("Cluster Autoscaler said: {AT_ITS_MAXIMUM}");
     assert_says(run(side, "status", "").text(), &["1 pod has waited for a node", &said]);
     assert_says(
@@ -148,6 +135,6 @@ fn a_preference_is_asked_for_until_the_autoscaler_refuses(side: &Side<'_>) {
     });
     let required = &placeholder["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     assert_eq!(required["nodeSelectorTerms"][0]["matchExpressions"][0]["key"], "disk");
-    refuse_a_node(side, &placeholder);
+    refuse_a_node(side.api, &placeholder);
     wait_until_marked(side, "picky");
 }

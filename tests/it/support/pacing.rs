@@ -13,6 +13,7 @@ use super::webhook::Webhook;
 use super::{job_pod, list, wait_for};
 
 pub const GATE: &str = "jobpack.dev/pace";
+pub const AT_ITS_MAXIMUM: &str = "pod didn't trigger scale-up: 1 max node group size reached";
 /// The pods of the Job `report` ask for 100m and use more. They run for long, and so are patient.
 const USAGE: &str =
     "namespace,workload,container,cpu,duration\n*,report,app,400m,\n*,report,*,,1h\n";
@@ -143,4 +144,16 @@ pub fn is_unschedulable(pod: &Value) -> bool {
         .iter()
         .any(|condition| condition["reason"] == "Unschedulable")
         && pod["status"]["nominatedNodeName"].is_null()
+}
+
+/// Records the Event with which Cluster Autoscaler declines to add a node for this pod.
+pub fn refuse_a_node(api: &Api, pod: &Value) {
+    let (namespace, uid) =
+        (pod["metadata"]["namespace"].as_str().unwrap(), &pod["metadata"]["uid"]);
+    let event = json!({
+        "metadata": {"generateName": "refusal-"}, "source": {"component": "cluster-autoscaler"},
+        "involvedObject": {"kind": "Pod", "namespace": namespace, "name": pod["metadata"]["name"], "uid": uid},
+        "reason": "NotTriggerScaleUp", "message": AT_ITS_MAXIMUM,
+    });
+    api.create(&format!("/api/v1/namespaces/{namespace}/events"), &event).unwrap();
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Clinic, ONLY_POLICIES, says};
+use crate::support::pacing::{AT_ITS_MAXIMUM, refuse_a_node};
 use crate::support::{job_pod, yaml};
 
 pub const TOO_LARGE: &str =
@@ -118,6 +119,12 @@ pub fn pacing(clinic: &Clinic) {
     says(&stuck, "problem", "up to 1h");
     clinic.run("release", &["--all"]).text();
     clinic.finds(&[&clinic.at(1)], &[]);
+    clinic.cluster().delete_pods("trials");
+
+    let stranded = job_pod(&yaml("spec: {nodeSelector: {tier: burst}}"));
+    refuse_a_node(clinic.api(), &clinic.api().create_pod("trials", &stranded).unwrap());
+    let refused = clinic.finds(&[&clinic.at(1), ONLY_POLICIES], &["no-scale-up report"]);
+    says(&refused, "problem", AT_ITS_MAXIMUM);
     clinic.cluster().delete_pods("trials");
 
     // A renewal in the future holds for as long as the case takes.
