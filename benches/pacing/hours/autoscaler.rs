@@ -9,11 +9,15 @@ use serde_json::json;
 use super::observer::Pod;
 use super::simulated;
 use crate::support::cluster::Cluster;
+use crate::support::list;
+use crate::support::pacing::is_unschedulable;
 
 pub const NODE_MILLICORES: u64 = 16_000;
 const NODE_PODS: u64 = 110;
 const BOOT_MINUTES: f64 = 1.5;
 pub const SCALE_DOWN_MINUTES: f64 = 10.0;
+const PLACEHOLDERS: &str =
+    "/api/v1/namespaces/jobpack-system/pods?labelSelector=jobpack.dev/placeholder";
 
 pub struct NodeGroup<'a> {
     cluster: &'a Cluster,
@@ -33,7 +37,8 @@ fn name(number: usize) -> String {
 
 /// The jobs ask for no memory, so the second amount counts pods.
 fn amounts(millicores: u64, pods: u64) -> Amounts {
-    Amounts::of([millicores, pods].map(|it| format!("{it}m").parse().expect("it is a quantity")))
+    let texts = [format!("{millicores}m"), pods.to_string()];
+    Amounts::of(texts.map(|it| it.parse().expect("it is a quantity")))
 }
 
 fn requests_of<'p>(pods: impl Iterator<Item = &'p Pod>) -> Vec<Amounts> {
@@ -67,6 +72,12 @@ impl<'a> NodeGroup<'a> {
         left.map(|it| it.as_secs_f64() / 60.0).sum()
     }
 
+    /// These jobs have no cap and no preference, so each of their placeholders asks for a whole node.
+    fn count_placeholders(&self) -> usize {
+        let all = self.cluster.api.get(PLACEHOLDERS).expect("the API server answers");
+        list(&all["items"]).iter().filter(|pod| is_unschedulable(pod)).count()
+    }
+
     /// Gives the jobs that it evicted.
     pub fn scan(&mut self, pods: &[Pod], now: f64) -> Vec<usize> {
         for (number, arrives) in &mut self.nodes {
@@ -80,7 +91,8 @@ impl<'a> NodeGroup<'a> {
             requests_of(on(number)).iter().for_each(|it| free.subtract(it));
             (number, free)
         }));
-        let unschedulable = requests_of(pods.iter().filter(|pod| pod.is_unschedulable));
+        let mut unschedulable = requests_of(pods.iter().filter(|pod| pod.is_unschedulable));
+        unschedulable.extend(vec![amounts(NODE_MILLICORES, 1); self.count_placeholders()]);
         for _ in 0..lacking(free.values().cloned().collect(), &unschedulable) {
             self.launches += 1;
             self.nodes.insert(self.launches, Some(now + BOOT_MINUTES));
