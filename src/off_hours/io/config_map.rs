@@ -89,7 +89,10 @@ impl StateConfigMap {
         }
         let documents = schedules.iter().map(|s| format!("---\n{}\n", policy::document_of(s)));
         let text: String = documents.collect();
-        if seen.published.as_ref() != Some(&text) && (seen.exists() || !schedules.is_empty()) {
+        if seen.exists() && seen.published.as_ref() != Some(&text) {
+            let written = self.patch(json!({"data": {SCHEDULES_KEY: text}})).await;
+            written.with_context(|| self.cannot_write())?;
+        } else if !seen.exists() && !schedules.is_empty() {
             self.put(SCHEDULES_KEY, &text).await?;
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::ArcSwap;
+use jiff::{SignedDuration, Timestamp};
 use kube::Client;
 use prometheus::IntCounter;
 
@@ -25,6 +26,9 @@ use crate::runtime::reload::{Poll, WatchedFiles, lines};
 const PAUSE_PER_ROUND_TIME: u32 = 4;
 /// But a wake is not put off for longer than this.
 const MOST_INTERVALS_IN_A_PAUSE: u32 = 6;
+/// Helm deletes the ConfigMap a moment before it takes our rights to it. One that we made again in that
+/// moment would not belong to the release, and Helm would refuse to turn off-hours on again.
+const CONFIG_MAP_RETURNS_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 pub struct OffHours {
     /// One that does not retry.
@@ -43,6 +47,7 @@ pub struct OffHoursReconciler {
     interval: Duration,
     metrics: OffHoursMetrics,
     errors: IntCounter,
+    config_map_last_seen: Option<Timestamp>,
 }
 
 impl OffHours {
@@ -78,6 +83,7 @@ impl OffHours {
             interval,
             metrics,
             errors: registry.api_errors("off_hours"),
+            config_map_last_seen: None,
         };
         Ok((reconciler, poll))
     }
@@ -125,7 +131,17 @@ impl OffHoursReconciler {
         let now = clock::now();
         let stale_holds = survey.stale_holds(schedules, now);
         let published = survey.to_publish(schedules, now);
-        if let Err(error) = self.pools.config_map.keep(&config_map, published, &stale_holds).await {
+        let was_just_deleted = !config_map.exists()
+            && self
+                .config_map_last_seen
+                .is_some_and(|it| now.duration_since(it) < CONFIG_MAP_RETURNS_AFTER);
+        if config_map.exists() {
+            self.config_map_last_seen = Some(now);
+        }
+        if !was_just_deleted
+            && let Err(error) =
+                self.pools.config_map.keep(&config_map, published, &stale_holds).await
+        {
             self.fail(&error);
         }
         let round = Round { pools: &self.pools, schedules, only: None, now };

@@ -16,6 +16,7 @@ fn a_hold_stays_with_its_pool() {
     a_sleep_outlasts_them_too_but_not_its_block(&mut rig);
     a_hold_that_only_the_config_map_has_is_obeyed_and_copied(&mut rig);
     the_right_to_patch_the_config_map_is_enough(&mut rig);
+    a_deleted_config_map_returns_only_once_helm_would_have_finished(&mut rig);
 }
 
 fn set_ledger(rig: &Rig, data: &Value) {
@@ -108,4 +109,14 @@ fn the_right_to_patch_the_config_map_is_enough(rig: &mut Rig) {
         rig.jobpack_as(&operator, "wake staging --for 1h").text();
     });
     assert_eq!(rig.karpenter().hold("batch")["until"], "2027-01-08T20:00:00Z");
+}
+
+fn a_deleted_config_map_returns_only_once_helm_would_have_finished(rig: &mut Rig) {
+    rig.begin(&[("nights", &weeknights("batch"))]);
+    let api = &rig.installation.cluster.api;
+    api.delete(LEDGER).unwrap();
+    rig.settle();
+    assert!(api.get(LEDGER).is_err());
+    rig.go_to(FRIDAY_NIGHT);
+    assert!(api.get(LEDGER).unwrap()["data"]["schedules.yaml"].to_string().contains("nights"));
 }
