@@ -117,7 +117,9 @@ fn count_bound(side: &Side<'_>, job: &str) -> usize {
 }
 
 fn pods_with_no_gate_do_not_overtake(twins: &Twins) {
-    let outcomes = twins.play("overtake", |side| {
+    // One side after the other, since a new node or a deleted pod on either reorders the scheduler's queue.
+    let outcomes = [false, true].map(|has_jobpack| {
+        let side = &twins.side("overtake", has_jobpack);
         side.add_nodes("node", 1, "");
         let on_the_node = format!("spec: {{nodeName: {}}}", side.node("node", 0));
         side.create(1, &side.job("ends", "4", 0, &on_the_node));
