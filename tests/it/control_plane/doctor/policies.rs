@@ -121,7 +121,7 @@ pub fn pacing(clinic: &Clinic) {
     clinic.finds(&[&clinic.at(1)], &[]);
     clinic.cluster().delete_pods("trials");
 
-    let stranded = job_pod(&yaml("spec: {nodeSelector: {tier: burst}}"));
+    let stranded = job_pod(&yaml("spec: {nodeSelector: {tier: burst}, restartPolicy: Never}"));
     refuse_a_node(clinic.api(), &clinic.api().create_pod("trials", &stranded).unwrap());
     let refused = clinic.finds(&[&clinic.at(1), ONLY_POLICIES], &["no-scale-up report"]);
     says(&refused, "problem", AT_ITS_MAXIMUM);
