@@ -225,7 +225,9 @@ impl State {
         let is_newer = version(&pod) != version(&tracked.pod);
         tracked.write.take_if(|write| match write {
             _ if pod.stage != Stage::Gated => true,
-            WriteState::Status | WriteState::Failed(WriteFailure::Outdated) => is_newer,
+            WriteState::Reserving(_)
+            | WriteState::Status
+            | WriteState::Failed(WriteFailure::Outdated) => is_newer,
             WriteState::Releasing(_) | WriteState::Failed(_) => false,
         });
         let outcome = tracked.sent_to.as_deref().and_then(|sent_to| match &pod.stage {
@@ -353,7 +355,7 @@ impl TrackedPod {
     }
 
     /// A write that is under way, has just failed, or is yet to be seen.
-    pub fn current_write(&self, now: SystemTime) -> Option<WriteState> {
-        self.write.filter(|_| self.write_ends.is_none_or(|end| now < end))
+    pub fn current_write(&self, now: SystemTime) -> Option<&WriteState> {
+        self.write.as_ref().filter(|_| self.write_ends.is_none_or(|end| now < end))
     }
 }

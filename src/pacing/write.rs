@@ -1,10 +1,14 @@
 //! A write to a pod, and how it can end.
 
+use std::sync::Arc;
+
 use super::ReleaseReason;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum WriteState {
     Releasing(ReleaseReason),
+    /// It has the name of the node.
+    Reserving(Arc<str>),
     Status,
     Failed(WriteFailure),
 }

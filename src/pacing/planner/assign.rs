@@ -108,7 +108,7 @@ pub fn queues_by_node<'q, 'a>(
 }
 
 fn reserved_node(pod: &QueuedPod<'_>, nodes: &Nodes<'_>, room: &Room<'_>) -> Option<usize> {
-    let node = *nodes.by_name.get(pod.unbound.nominated.as_deref()?)?;
+    let node = *nodes.by_name.get(pod.reserved_node?)?;
     let is_open = room.admits(pod.pod, node) && !room.would_overload(pod.pod, node);
     (is_open && pod.group.nodes().any(|it| it == node)).then_some(node)
 }

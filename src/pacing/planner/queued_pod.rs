@@ -38,6 +38,8 @@ pub struct QueuedPod<'a> {
     /// An earlier write to the pod has not settled yet, or its namespace is throttled after a failed write. The pod
     /// keeps its place in the queue, but gets no write in this round.
     pub is_write_blocked: bool,
+    /// The node on which the scheduler keeps room for it, or will once a write that is under way arrives.
+    pub reserved_node: Option<&'a str>,
     /// Whether it is all but certain to go where it is nominated.
     pub follows_nomination: bool,
     /// The pod retries a job whose spot node was reclaimed. It stays off spot nodes until `limits.late`, so that the
@@ -103,6 +105,10 @@ impl<'a> QueuedPod<'a> {
             start_time,
             is_write_blocked: tracked.current_write(now).is_some()
                 || !state.namespaces.takes_writes(&pod.namespace, now),
+            reserved_node: match tracked.current_write(now) {
+                Some(WriteState::Reserving(node)) => Some(node),
+                _ => unbound.nominated.as_deref(),
+            },
             follows_nomination: state.ignored_nominations.will_be_followed(unbound),
             avoids_spot,
         })
@@ -120,7 +126,7 @@ impl<'a> QueuedPod<'a> {
     /// Why its gate was removed, or is being removed.
     pub fn release_reason(&self, now: SystemTime) -> Option<ReleaseReason> {
         match self.tracked.current_write(now) {
-            Some(WriteState::Releasing(why)) => Some(why),
+            Some(WriteState::Releasing(why)) => Some(*why),
             _ => self.unbound.release,
         }
     }

@@ -38,8 +38,11 @@ impl State {
                 namespace.tried = Some(now);
                 self.dry_runs.spend(now);
             }
+            PodWrite::Reserve(node) => {
+                (tracked.write, tracked.sent_to) =
+                    (Some(WriteState::Reserving(node.clone())), None);
+            }
             PodWrite::Mark(_)
-            | PodWrite::Reserve(_)
             | PodWrite::Explain(_)
             | PodWrite::KeepOffSpot(_)
             | PodWrite::Resize(_)

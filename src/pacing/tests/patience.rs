@@ -103,6 +103,16 @@ fn a_pod_that_queues_has_its_room_reserved_and_keeps_to_that_node() {
 }
 
 #[test]
+fn a_reservation_holds_its_room_before_the_watch_shows_it() {
+    let large = format!("{}; spec: {{{}}}", patient(1), asks("cpu: '3'"));
+    let mut cluster = TestCluster::with_limit(1);
+    cluster.node("x", "").starting("slow", "x", "").gated("a", &large).steps();
+    assert_eq!(cluster.at(5).begin(|it| matches!(it, PodWrite::Reserve(_))), ["a reserved"]);
+    cluster.node("z", "").gated("longer", &format!("{large}; {}", takes("200h")));
+    assert_eq!(cluster.steps(), ["longer z"]);
+}
+
+#[test]
 fn the_next_in_line_wait_at_the_scheduler_and_urgent_pods_follow_once_they_are_overtaken() {
     let mut cluster = TestCluster::with_limit(2);
     let whole_node = format!("spec: {{restartPolicy: Never, {}}}", asks("cpu: '4'"));
