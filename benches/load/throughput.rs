@@ -19,7 +19,7 @@ const TURN: Duration = Duration::from_millis(400);
 /// Lets a contender collect its garbage before the next one is timed.
 const REST: Duration = Duration::from_millis(50);
 
-// Each bound leaves a tenth to a fifth beyond the worst run in docs/figures.md, for noise.
+// Each bound leaves a tenth to a fifth beyond the worst run, for noise.
 const MAX_RESIDENT_MIB: f64 = 30.0;
 const MAX_MEMORY_OF_A_PEER: f64 = 0.18;
 

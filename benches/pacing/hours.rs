@@ -151,7 +151,11 @@ fn compare_with_simulate(played: &[(&Contender, Played)]) -> Result<()> {
             "{:18}{measured:10.1}{modelled:10.1}{ratio:10.2}{longest_wait:10.1}",
             contender.name
         );
-        is_sound &= (ratio - 1.0).abs() <= TOLERANCE && *longest_wait <= WINDOW_MINUTES;
+        // Until it has learned a run time, the planner guesses ten minutes, which on this clock is ten hours.
+        // So a window saves nothing in the first hour here, while it does in `simulate`.
+        let is_comparable = specs[contender.case]["pace"]["startWithin"].is_null();
+        is_sound &=
+            (!is_comparable || (ratio - 1.0).abs() <= TOLERANCE) && *longest_wait <= WINDOW_MINUTES;
     }
     ensure!(is_sound, "simulate is off by more than a tenth, or a job was late");
     Ok(())
