@@ -37,13 +37,21 @@ fn constraints() -> Vec<(&'static str, Value)> {
     ranges.into_iter().chain(quotas.map(|spec| ("resourcequotas", yaml(spec)))).collect()
 }
 
-/// Returns once the API server enforces it, which for a quota takes its status.
+/// Returns once the API server enforces it. A quota needs its status for that, and a LimitRange must have reached
+/// a cache. Each of these ranges then refuses a pod that has no resources, or gives it defaults.
 fn constrain(cluster: &Cluster, namespace: &str, kind: &str, spec: &Value) {
     let path = format!("/api/v1/namespaces/{namespace}/{kind}");
     cluster.api.create(&path, &json!({"metadata": {"name": "a"}, "spec": spec})).unwrap();
-    wait_for("the quota's status", || {
-        let object = cluster.api.get(&format!("{path}/a")).unwrap();
-        (kind == "limitranges" || object["status"]["used"].is_object()).then_some(())
+    wait_for("the API server to enforce it", || {
+        let is_enforced = if kind == "limitranges" {
+            let admitted = cluster.api.dry_run_pod(namespace, &job_pod(&json!({})));
+            admitted.ok().is_none_or(|pod| {
+                pod["metadata"]["annotations"]["kubernetes.io/limit-ranger"].is_string()
+            })
+        } else {
+            cluster.api.get(&format!("{path}/a")).unwrap()["status"]["used"].is_object()
+        };
+        is_enforced.then_some(())
     });
 }
 
