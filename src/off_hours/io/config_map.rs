@@ -68,7 +68,15 @@ impl StateConfigMap {
     }
 
     pub async fn hold(&self, schedule: &str, hold: ManualOverride) -> anyhow::Result<()> {
-        self.put(&format!("{HOLD_PREFIX}{schedule}"), &json!(hold).to_string()).await
+        let patch = json!({"data": {format!("{HOLD_PREFIX}{schedule}"): json!(hold).to_string()}});
+        let written = match self.patch(patch.clone()).await {
+            Err(error) if error.is_not_found() => {
+                self.create().await.with_context(|| self.cannot_write())?;
+                self.patch(patch).await
+            }
+            written => written,
+        };
+        written.with_context(|| self.cannot_write())
     }
 
     /// Writes only what differs from `seen`.
@@ -89,24 +97,14 @@ impl StateConfigMap {
         }
         let documents = schedules.iter().map(|s| format!("---\n{}\n", policy::document_of(s)));
         let text: String = documents.collect();
-        if seen.exists() && seen.published.as_ref() != Some(&text) {
-            let written = self.patch(json!({"data": {SCHEDULES_KEY: text}})).await;
-            written.with_context(|| self.cannot_write())?;
-        } else if !seen.exists() && !schedules.is_empty() {
-            self.put(SCHEDULES_KEY, &text).await?;
+        if seen.published.as_ref() == Some(&text) || !seen.exists() && schedules.is_empty() {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    async fn put(&self, key: &str, text: &str) -> anyhow::Result<()> {
-        let patch = json!({"data": {key: text}});
-        let written = match self.patch(patch.clone()).await {
-            Err(error) if error.is_not_found() => {
-                self.create().await.with_context(|| self.cannot_write())?;
-                self.patch(patch).await
-            }
-            written => written,
-        };
+        // One that has gone since it was read is not made again here, since Helm may be removing it.
+        if !seen.exists() {
+            self.create().await.with_context(|| self.cannot_write())?;
+        }
+        let written = self.patch(json!({"data": {SCHEDULES_KEY: text}})).await;
         written.with_context(|| self.cannot_write())
     }
 
