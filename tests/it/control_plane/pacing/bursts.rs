@@ -21,15 +21,9 @@ fn six_hundred_pods_take_fifteen_nodes_and_eight_starts_at_a_time() {
     create(&paced, "plain", 600);
     assert_eq!(counts(settle(&paced, "plain", 600)), [40; 15]);
     let metric = |series| paced.controller().metric(series);
-    let nominations = wait_for("the controller to see every pod on its node", || {
-        let of = |outcome| {
-            paced
-                .controller()
-                .metric(&format!("jobpack_pace_nominations_total{{outcome=\"{outcome}\"}}"))
-        };
-        Some(["followed", "ignored"].map(of)).filter(|it| it[0] + it[1] >= 600.0)
-    });
-    assert_eq!(nominations, [600.0, 0.0]);
+    paced.controller().wait_for_metric("jobpack_pace_nominations_total", 600.0);
+    assert_eq!(metric("jobpack_pace_nominations_total{outcome=\"followed\"}"), 600.0);
+    assert_eq!(metric("jobpack_pace_nominations_total{outcome=\"ignored\"}"), 0.0);
     assert_eq!(metric("jobpack_pace_wait_seconds_count"), 600.0);
     assert_eq!(metric("jobpack_pace_peak_node_starts"), 8.0);
     assert_eq!(metric("jobpack_api_errors_total"), 0.0);
