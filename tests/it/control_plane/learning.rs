@@ -6,7 +6,7 @@ use crate::support::cluster::Cluster;
 use crate::support::installation::{Installation, NAMESPACE, REGISTRATION};
 use crate::support::metrics_api::MetricsApi;
 use crate::support::pacing::{count_by_node, create_burst, teams};
-use crate::support::plain::{LEARNED, install, job, row_of, show_usage, succeed};
+use crate::support::plain::{LEARNED, install, job, row_of, show_usage, succeed, succeed_after};
 use crate::support::turn::Turn;
 use crate::support::{wait_for, yaml};
 
@@ -45,7 +45,9 @@ fn none_of_three_bursts_overloads_a_node() {
         if hour == 3 {
             break;
         }
-        pods.iter().for_each(|pod| succeed(&cluster.api, pod));
+        // Short jobs take as many nodes as they need to start soon, which depends on how busy this machine is.
+        // Long ones take as many as their learned requests need, which is what is compared.
+        pods.iter().for_each(|pod| succeed_after(&cluster.api, pod, 20 * 60));
         controller.wait_for_metric("jobpack_learned_runs_total", (hour * BURST) as f64);
         println!("learned {}", row_of(&installation, "report").unwrap());
         teams.iter().for_each(|team| cluster.delete_pods(team));
@@ -58,7 +60,7 @@ fn none_of_three_bursts_overloads_a_node() {
     }
     println!("nodes used: {nodes_used:?}");
     assert!(nodes_used[1] <= 1.25 * nodes_used[2]);
-    assert_eq!(row_of(&installation, "report").unwrap()["duration"], "20s");
+    assert_eq!(row_of(&installation, "report").unwrap()["duration"], "20m");
 
     // The ceiling is a node's size, and a team's own row wins over the learned one.
     // Helm would not take back the field that `fail_closed` set.

@@ -36,9 +36,13 @@ pub fn job(name: &str, start_ms: u64) -> Value {
 
 /// As its kubelet would report it.
 pub fn succeed(api: &Api, pod: &Value) {
+    succeed_after(api, pod, RUN_SECONDS);
+}
+
+pub fn succeed_after(api: &Api, pod: &Value, run_seconds: i64) {
     // Times in a status are whole seconds, and this one must not be in the past.
     let end = Timestamp::from_second(Timestamp::now().as_second() + 1).unwrap();
-    let start = end - SignedDuration::from_secs(RUN_SECONDS);
+    let start = end - SignedDuration::from_secs(run_seconds);
     let state = json!({"terminated": {"exitCode": 0, "startedAt": start, "finishedAt": end}});
     let container = json!({"name": "app", "image": "app:1", "imageID": "", "state": state});
     let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
